@@ -1,0 +1,47 @@
+"""Image classification on JAX. Each verb of the command line is a function here."""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from imgcls.classifier import Classifier, Prediction
+    from imgcls.config import configs, default_config
+    from imgcls.errors import UserError
+    from imgcls.experiments.training import train
+    from imgcls.experiments.using import evaluate as eval
+    from imgcls.experiments.using import load, predict
+
+__all__ = [
+    "Classifier",
+    "Prediction",
+    "UserError",
+    "configs",
+    "default_config",
+    "eval",
+    "load",
+    "predict",
+    "train",
+]
+
+# Imported on first use, so that `--help` and a mistake in a config answer at once.
+_HOMES = {
+    "Classifier": "classifier:Classifier",
+    "Prediction": "classifier:Prediction",
+    "UserError": "errors:UserError",
+    "configs": "config:configs",
+    "default_config": "config:default_config",
+    "eval": "experiments.using:evaluate",
+    "load": "experiments.using:load",
+    "predict": "experiments.using:predict",
+    "train": "experiments.training:train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'imgcls' has no attribute {name!r}")
+    return pkgutil.resolve_name(f"imgcls.{_HOMES[name]}")
+
+
+def __dir__() -> list[str]:
+    return __all__

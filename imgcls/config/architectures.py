@@ -1,0 +1,70 @@
+"""What each `model.name` stands for: a family in `imgcls.models`, and all of its arguments."""
+
+import re
+from typing import Any
+
+from imgcls.config.schema import Model
+from imgcls.errors import UserError, listing, suggestion
+
+_RESNET = {"family": "resnet", "zero_last_scale": True, "dropout": 0.0, "stochastic_depth": 0.0}
+_IMAGENET_RESNET = _RESNET | {"widths": (64, 128, 256, 512), "stem": "imagenet", "shortcut": "project"}
+_CIFAR_RESNET = _RESNET | {"widths": (16, 32, 64), "stem": "cifar", "shortcut": "pad", "block": "basic"}
+_VGG = {"family": "vgg", "widths": (64, 128, 256, 512, 512), "hidden_width": 4096, "dropout": 0.5}
+_VGG_DEPTHS = {"vgg11": (1, 1, 2, 2, 2), "vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
+_VIT = {
+    "family": "vit",
+    "mlp_ratio": 4.0,
+    "pool": "token",
+    "positions": "learned",
+    "head": "linear",
+    "dropout": 0.0,
+    "attention_dropout": 0.0,
+    "stochastic_depth": 0.0,
+}
+
+# A ViT's name ends in its patch size, which may be any number: 16 stands for them all here.
+NAMED: dict[str, dict[str, Any]] = {
+    "linear": {"family": "linear"},
+    "cnn": {"family": "cnn", "widths": (32, 64), "depth": 1, "hidden_width": 0, "dropout": 0.0},
+    "alexnet": {"family": "alexnet", "hidden_width": 4096, "dropout": 0.5},
+    **{name: _VGG | {"depths": depths, "batch_norm": False} for name, depths in _VGG_DEPTHS.items()},
+    **{f"{name}_bn": _VGG | {"depths": depths, "batch_norm": True} for name, depths in _VGG_DEPTHS.items()},
+    "googlenet": {"family": "googlenet", "dropout": 0.2},
+    "resnet18": _IMAGENET_RESNET | {"block": "basic", "depths": (2, 2, 2, 2)},
+    "resnet34": _IMAGENET_RESNET | {"block": "basic", "depths": (3, 4, 6, 3)},
+    "resnet50": _IMAGENET_RESNET | {"block": "bottleneck", "depths": (3, 4, 6, 3)},
+    "resnet101": _IMAGENET_RESNET | {"block": "bottleneck", "depths": (3, 4, 23, 3)},
+    "resnet152": _IMAGENET_RESNET | {"block": "bottleneck", "depths": (3, 8, 36, 3)},
+    "resnet20": _CIFAR_RESNET | {"depths": (3, 3, 3)},
+    "resnet56": _CIFAR_RESNET | {"depths": (9, 9, 9)},
+    "vit_tiny_patch16": _VIT | {"width": 192, "depth": 12, "heads": 3},
+    "vit_small_patch16": _VIT | {"width": 384, "depth": 12, "heads": 6},
+    "vit_base_patch16": _VIT | {"width": 768, "depth": 12, "heads": 12},
+    "vit_large_patch16": _VIT | {"width": 1024, "depth": 24, "heads": 16},
+}
+
+
+def named(name: str) -> dict[str, Any]:
+    vit = re.fullmatch(r"(vit_\w+_patch)([1-9][0-9]*)", name)
+    entry = f"{vit[1]}16" if vit else name
+    if entry not in NAMED:
+        raise UserError(f"model.name: there is no model {name!r}. {suggestion(name, NAMED)}")
+    return NAMED[entry] | {"head_bias": 0.0} | ({"patch_size": int(vit[2])} if vit else {})
+
+
+def architecture(model: Model) -> dict[str, Any]:
+    """The named architecture, varied by the other `model.*` keys."""
+    base = named(model.name)
+    changes = model.model_dump(exclude={"name"}, exclude_none=True)
+    for key in sorted(changes.keys() - base.keys()):
+        raise UserError(f"model.{key} does not apply to {model.name}, which has {listing(list(base)[1:], 20)}.")
+    result = base | changes
+    if "depths" in result and len(result["depths"]) != len(result["widths"]):
+        raise UserError(f"model.depths {result['depths']} and model.widths {result['widths']} differ in length.")
+    if result.get("shortcut") == "pad" and list(result["widths"]) != sorted(result["widths"]):
+        raise UserError("model.widths cannot shrink while model.shortcut is 'pad'. Use 'project'.")
+    if result["family"] == "vit" and result["width"] % result["heads"]:
+        raise UserError(f"model.width {result['width']} is not a multiple of model.heads {result['heads']}.")
+    if result.get("positions") == "sincos" and result["width"] % 4:
+        raise UserError(f"model.positions 'sincos' needs a multiple of 4 as model.width, not {result['width']}.")
+    return result

@@ -1,0 +1,175 @@
+"""Every key of a config, with its type, range and default. docs/configs.md explains them."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import NonNegativeFloat as Amount
+from pydantic import NonNegativeInt as Whole
+from pydantic import PositiveFloat as Positive
+from pydantic import PositiveInt as Count
+
+Task = Literal["multiclass", "multilabel", "binary"]
+Share = Annotated[float, Field(ge=0, le=1)]
+Part = Annotated[float, Field(ge=0, lt=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value,))
+OneOrPair = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value, value))
+Counts = Annotated[tuple[Count, ...], OneOrMore, Field(min_length=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class SplitNames(Section):
+    train: str | None = None
+    validation: str | None = None
+    test: str | None = None
+
+
+class Preprocessing(Section):
+    """The `data.*` keys that travel with a trained classifier."""
+
+    image_size: Annotated[tuple[Count, Count], OneOrPair] = (224, 224)
+    channels: Literal[1, 3] = 3
+    bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
+    crop_ratio: Annotated[float, Field(gt=0, le=1)] | None = 1.0
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    mean: Annotated[tuple[float, ...], OneOrMore] = (0.5,)
+    deviation: Annotated[tuple[Positive, ...], OneOrMore] = (0.5,)
+
+
+class Data(Preprocessing):
+    source: str | None = None
+    splits: SplitNames = SplitNames()
+    validation: Part = 0.1
+    test: Part = 0.1
+    split_seed: Seed = 0
+    image_column: str | None = None
+    label_column: str | None = None
+    positive_class: str | None = None
+    skip_unreadable: bool = False
+    balanced: bool = False
+    resident_megabytes: Whole = 1024
+    lanes: Count = 16
+    shuffle_window: Count = 1024
+
+
+class Augment(Section):
+    crop_area: tuple[Annotated[float, Field(gt=0, le=1)], Share] | None = None
+    pad: Whole = 0
+    flip: bool = False
+    color_jitter: Share = 0.0
+    randaugment: tuple[Count, Annotated[float, Field(ge=0, le=20)]] | None = None
+    erase: Share = 0.0
+    mixup: Amount = 0.0
+    cutmix: Amount = 0.0
+    group_size: Annotated[int, Field(ge=2)] = 8
+
+
+class Model(Section):
+    """None leaves a key as `name` has it, so a change of name never inherits another's shape."""
+
+    name: str = "resnet18"
+    widths: Counts | None = None
+    depths: Counts | None = None
+    block: Literal["basic", "bottleneck"] | None = None
+    stem: Literal["imagenet", "cifar"] | None = None
+    shortcut: Literal["project", "pad"] | None = None
+    zero_last_scale: bool | None = None
+    batch_norm: bool | None = None
+    hidden_width: Whole | None = None
+    patch_size: Count | None = None
+    width: Count | None = None
+    depth: Count | None = None
+    heads: Count | None = None
+    mlp_ratio: Positive | None = None
+    pool: Literal["token", "mean"] | None = None
+    positions: Literal["learned", "sincos"] | None = None
+    head: Literal["linear", "mlp"] | None = None
+    head_bias: float | None = None
+    dropout: Part | None = None
+    attention_dropout: Part | None = None
+    stochastic_depth: Part | None = None
+
+
+class Train(Section):
+    epochs: Positive = 10.0
+    steps: Count | None = None
+    batch_size: Count = 128
+    accumulate: Count = 1
+    loss: Literal["softmax", "sigmoid"] | None = None
+    label_smoothing: Part = 0.0
+    class_weights: Literal["balanced"] | dict[str, Amount] | None = None
+    precision: Literal["float32", "bfloat16"] = "float32"
+    average_decay: Annotated[float, Field(gt=0, lt=1)] | None = None
+    batch_norm_momentum: Annotated[float, Field(gt=0, lt=1)] = 0.9
+    patience: Count | None = None
+
+
+class Optim(Section):
+    name: Literal["sgd", "adam", "adamw", "lamb", "muon"] = "adamw"
+    learning_rate: Amount = 1e-3
+    momentum: Part = 0.9
+    nesterov: bool = False
+    beta2: Part = 0.999
+    weight_decay: Amount = 0.0
+    decay_patterns: Annotated[tuple[str, ...], OneOrMore] = ("*/kernel",)
+    clip_norm: Positive | None = None
+    schedule: Literal["cosine", "linear", "step", "constant"] = "cosine"
+    warmup_share: Part = 0.0
+    warmup_steps: Whole | None = None
+    milestones: Annotated[tuple[Share, ...], OneOrMore] = (0.5, 0.75)
+    milestone_factor: Share = 0.1
+
+
+class Eval(Section):
+    every_steps: Count | None = None
+    batch_size: Count = 128
+    metric: Literal["loss", "top1", "balanced_accuracy", "f1", "roc_auc", "pr_auc", "map", "exact_match"] | None = None
+
+
+class Checkpoint(Section):
+    every_steps: Count = 500
+
+
+class Log(Section):
+    every_steps: Count = 50
+
+
+class Config(Section):
+    seed: Seed = 0
+    task: Task | None = None
+    data: Data = Data()
+    augment: Augment = Augment()
+    model: Model = Model()
+    train: Train = Train()
+    optim: Optim = Optim()
+    eval: Eval = Eval()
+    checkpoint: Checkpoint = Checkpoint()
+    log: Log = Log()
+
+
+def _annotations(section: type[Section], prefix: str = "") -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, Section):
+            found |= _annotations(type(field.default), f"{prefix}{name}.")
+        else:
+            found[prefix + name] = field.annotation
+    return found
+
+
+KEYS = _annotations(Config)
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """`{"a": {"b": 1}}` as `{"a.b": 1}`. A dict that is a key's value stays whole."""
+    flat: dict[str, Any] = {}
+    for name, value in nested.items():
+        if isinstance(value, Mapping) and f"{prefix}{name}" not in KEYS:
+            flat |= flatten(value, f"{prefix}{name}.")
+        else:
+            flat[f"{prefix}{name}"] = value
+    return flat

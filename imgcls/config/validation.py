@@ -1,0 +1,57 @@
+"""From keys and values to a checked Config, or to one message about the first mistake."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from imgcls.config.architectures import architecture
+from imgcls.config.schema import KEYS, Config
+from imgcls.errors import UserError
+
+
+def check_key(key: str) -> None:
+    if key not in KEYS:
+        same_ending = [known for known in KEYS if known.split(".")[-1] == key.split(".")[-1]]
+        (nearest,) = difflib.get_close_matches(key, same_ending or KEYS, n=1, cutoff=0)
+        raise UserError(f"There is no config key {key!r}. Did you mean {nearest!r}?")
+
+
+def validate(flat: Mapping[str, Any]) -> Config:
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        check_key(key)
+        *sections, name = key.split(".")
+        target = nested
+        for section in sections:
+            target = target.setdefault(section, {})
+        target[name] = value
+    try:
+        config = Config.model_validate(nested)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) + "."
+        key = next(key for key in flat if place.startswith(f"{key}."))
+        reason = "it needs two values" if first["type"] == "missing" else first["msg"]
+        raise UserError(f"{key} cannot be {flat[key]!r}: {reason[0].lower()}{reason[1:]}.") from None
+    _check_combinations(config)
+    return config
+
+
+def _check_combinations(config: Config) -> None:
+    data, train, area = config.data, config.train, config.augment.crop_area
+    patch = architecture(config.model).get("patch_size", 1)
+    if any(side % patch for side in data.image_size):
+        raise UserError(f"data.image_size {data.image_size} is not a multiple of the patch size, {patch}.")
+    for key, values in {"mean": data.mean, "deviation": data.deviation}.items():
+        if len(values) not in (1, data.channels):
+            raise UserError(f"data.{key} has {len(values)} values, but data.channels is {data.channels}.")
+    if max(data.mean + data.deviation) > 1:
+        raise UserError("data.mean and data.deviation are for pixels from 0 to 1. Divide them by 255.")
+    if data.validation + data.test >= 1:
+        raise UserError("data.validation and data.test together leave nothing to train on.")
+    if train.batch_size % train.accumulate:
+        raise UserError(f"train.accumulate {train.accumulate} does not divide train.batch_size {train.batch_size}.")
+    if area and area[0] > area[1]:
+        raise UserError(f"augment.crop_area {area} must give the smaller share first.")

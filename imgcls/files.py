@@ -1,0 +1,61 @@
+"""Paths that users give, and files that are either whole or absent."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from imgcls.errors import UserError
+
+PathLike = str | os.PathLike[str]
+
+
+def local_path(path: PathLike) -> Path:
+    """`path` made absolute. Links are kept, since their names may be labels."""
+    if "://" in str(path):
+        raise UserError(f"{path} is a URL, and only local paths are supported. Copy or mount it.")
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def stamp(path: PathLike) -> str:
+    """Text that changes whenever the file does."""
+    status = os.stat(path)
+    return f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def cache_path(key: str, suffix: str) -> Path:
+    """A file in the user's private cache. All that is kept there can be made again."""
+    folder = Path(os.environ.get("IMGCLS_CACHE") or platformdirs.user_cache_dir("imgcls"))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder / (hashlib.sha256(os.fsencode(key)).hexdigest()[:32] + suffix)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a hidden path to write to, which replaces `path` if the block ends well."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.{path.name}")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as partial, partial.open("w") as file:
+        json.dump(value, file, indent=1, allow_nan=False)
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read {path}: {error}") from error
