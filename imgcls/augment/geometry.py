@@ -1,0 +1,58 @@
+"""Operations that move or cover the pixels of one float image `[height, width, channels]`."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.ndimage import map_coordinates
+from jax.typing import ArrayLike
+
+FILL = 128.0
+
+
+def pad_and_crop(key: Array, image: Array, pad: int) -> Array:
+    top, left = jax.random.randint(key, (2,), 0, 2 * pad + 1)
+    return jax.lax.dynamic_slice(jnp.pad(image, ((pad, pad), (pad, pad), (0, 0))), (top, left, 0), image.shape)
+
+
+def flip(key: Array, image: Array) -> Array:
+    return jnp.where(jax.random.bernoulli(key), image[:, ::-1], image)
+
+
+def erase(key: Array, image: Array, probability: float) -> Array:
+    """Random erasing (Zhong et al., 2017): noise over 2% to a third of a normalised image."""
+    shape_key, noise_key = jax.random.split(key)
+    chance, area, aspect, y, x = jax.random.uniform(shape_key, (5,))
+    height, width, _ = image.shape
+    area, aspect = (0.02 + area * (1 / 3 - 0.02)) * height * width, 0.3 ** (2 * aspect - 1)
+    tall = jnp.clip(jnp.round(jnp.sqrt(area * aspect)), 1, height)
+    wide = jnp.clip(jnp.round(jnp.sqrt(area / aspect)), 1, width)
+    mask = box_mask(height, width, y * (height - tall + 1), x * (width - wide + 1), tall, wide)
+    return jnp.where(mask & (chance < probability), jax.random.normal(noise_key, image.shape), image)
+
+
+def box_mask(height: int, width: int, top: Array, left: Array, tall: Array, wide: Array) -> Array:
+    """`[height, width, 1]`, true inside the box."""
+    y, x = jnp.arange(height)[:, None, None] - jnp.floor(top), jnp.arange(width)[:, None] - jnp.floor(left)
+    return (y >= 0) & (y < tall) & (x >= 0) & (x < wide)
+
+
+def affine(
+    image: Array,
+    degrees: ArrayLike = 0.0,
+    shear_x: ArrayLike = 0.0,
+    shear_y: ArrayLike = 0.0,
+    shift_x: ArrayLike = 0.0,
+    shift_y: ArrayLike = 0.0,
+) -> Array:
+    """Turn anticlockwise and shear about the centre, and shift by shares of the size. Bilinear."""
+    height, width, _ = image.shape
+    y, x = jnp.arange(height)[:, None] + (1 - height) / 2, jnp.arange(width) + (1 - width) / 2
+    cosine, sine = jnp.cos(jnp.radians(degrees)), jnp.sin(jnp.radians(degrees))
+    from_x = cosine * x + (shear_x - sine) * y + (0.5 + jnp.asarray(shift_x)) * width
+    from_y = cosine * y + (shear_y + sine) * x + (0.5 + jnp.asarray(shift_y)) * height
+    inside = (from_x >= 0) & (from_x < width) & (from_y >= 0) & (from_y < height)
+
+    def one_channel(channel: Array) -> Array:
+        return jnp.where(inside, map_coordinates(channel, [from_y - 0.5, from_x - 0.5], 1, "nearest"), FILL)
+
+    return jax.vmap(one_channel, 2, 2)(image)

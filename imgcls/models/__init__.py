@@ -1,0 +1,36 @@
+"""Flax modules. Each maps normalised images `[batch, height, width, channels]` to an Output."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+
+from imgcls.models.alexnet import AlexNet
+from imgcls.models.cnn import CNN
+from imgcls.models.googlenet import GoogLeNet
+from imgcls.models.layers import Network, Output
+from imgcls.models.linear import Linear
+from imgcls.models.resnet import ResNet
+from imgcls.models.vgg import VGG
+from imgcls.models.vit import ViT
+
+__all__ = ["Network", "Output", "build"]
+
+FAMILIES: dict[str, type[Network]] = {
+    "linear": Linear,
+    "cnn": CNN,
+    "alexnet": AlexNet,
+    "vgg": VGG,
+    "googlenet": GoogLeNet,
+    "resnet": ResNet,
+    "vit": ViT,
+}
+
+
+def build(architecture: Mapping[str, Any], outputs: int, precision: str = "float32") -> Network:
+    """The module for an architecture as `imgcls.config.architecture` gives it, or as JSON kept it."""
+    arguments: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value for key, value in architecture.items()
+    }
+    family = FAMILIES[str(arguments.pop("family"))]
+    return family(outputs=outputs, dtype=jnp.dtype(precision), **arguments)

@@ -1,0 +1,94 @@
+"""Layers that the families share. They compute in the type of their input; weights stay float32."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+
+from imgcls.errors import UserError
+
+HE_NORMAL = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+LECUN_NORMAL = nn.initializers.lecun_normal()
+
+
+class Output(NamedTuple):
+    logits: Array  # [batch, outputs], float32
+    features: Array  # [batch, width], float32: what the head reads
+
+
+class Network(nn.Module):
+    """A family gives `features`; the linear head on top of them is the same for all."""
+
+    outputs: int
+    head_bias: float
+    dtype: DTypeLike
+
+    def features(self, x: Array, train: bool) -> Array:
+        raise NotImplementedError
+
+    def head_initializer(self) -> nn.initializers.Initializer:
+        return nn.initializers.normal(0.01)
+
+    @nn.compact
+    def __call__(self, images: Array, train: bool = False) -> Output:
+        features = self.features(images.astype(self.dtype), train).astype(jnp.float32)
+        bias = nn.initializers.constant(self.head_bias)
+        head = nn.Dense(self.outputs, kernel_init=self.head_initializer(), bias_init=bias, name="head")
+        return Output(head(features), features)
+
+
+def convolve(
+    x: Array,
+    width: int,
+    size: int,
+    name: str,
+    stride: int = 1,
+    padding: int | None = None,
+    bias: bool = False,
+) -> Array:
+    """Padded alike on all sides, as in PyTorch. `SAME` would shift strided layers on even sizes."""
+    padding = size // 2 if padding is None else padding
+    _check_fit(x, size - 2 * padding)
+    return nn.Conv(
+        width, (size, size), stride, padding, use_bias=bias, kernel_init=HE_NORMAL, dtype=x.dtype, name=name
+    )(x)
+
+
+def batch_norm(x: Array, train: bool, name: str, scale: float = 1.0, epsilon: float = 1e-5) -> Array:
+    """In training, `batch_stats` receives this batch's statistics alone: the step averages them."""
+    start = nn.initializers.constant(scale)
+    return nn.BatchNorm(not train, momentum=0.0, epsilon=epsilon, scale_init=start, dtype=x.dtype, name=name)(x)
+
+
+def dense(x: Array, width: int, name: str, initializer: nn.initializers.Initializer = LECUN_NORMAL) -> Array:
+    return nn.Dense(width, kernel_init=initializer, dtype=x.dtype, name=name)(x)
+
+
+def max_pool(x: Array, size: int, stride: int, padding: tuple[int, int] = (0, 0)) -> Array:
+    _check_fit(x, size - sum(padding))
+    return nn.max_pool(x, (size, size), (stride, stride), (padding, padding))
+
+
+def drop(x: Array, rate: float, train: bool) -> Array:
+    return nn.Dropout(rate, deterministic=not train)(x)
+
+
+def drop_branch(x: Array, rate: float, train: bool) -> Array:
+    """Stochastic depth (Huang et al., 2016): each example keeps or loses the whole branch."""
+    return nn.Dropout(rate, broadcast_dims=range(1, x.ndim), deterministic=not train)(x)
+
+
+def branch_rates(last: float, count: int) -> list[float]:
+    """Stochastic depth's rates, from 0 in the first block to `last`."""
+    return [last * index / max(count - 1, 1) for index in range(count)]
+
+
+def flatten(x: Array) -> Array:
+    return x.reshape(x.shape[0], -1)
+
+
+def _check_fit(x: Array, least: int) -> None:
+    if min(x.shape[1:3]) < least:
+        raise UserError("data.image_size is too small for this model: its layers shrink the image to nothing.")

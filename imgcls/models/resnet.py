@@ -1,0 +1,63 @@
+"""ResNet (He et al., 2015), for ImageNet and for CIFAR. A bottleneck strides in its 3×3 layer (v1.5)."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from imgcls.models.layers import Network, batch_norm, branch_rates, convolve, drop, drop_branch, max_pool
+
+
+def basic(x: Array, width: int, stride: int, train: bool) -> Array:
+    x = nn.relu(batch_norm(convolve(x, width, 3, "conv0", stride), train, "norm0"))
+    return convolve(x, width, 3, "conv1")
+
+
+def bottleneck(x: Array, width: int, stride: int, train: bool) -> Array:
+    x = nn.relu(batch_norm(convolve(x, width, 1, "conv0"), train, "norm0"))
+    x = nn.relu(batch_norm(convolve(x, width, 3, "conv1", stride), train, "norm1"))
+    return convolve(x, 4 * width, 1, "conv2")
+
+
+BRANCHES = {"basic": basic, "bottleneck": bottleneck}
+
+
+class Block(nn.Module):
+    branch: str
+    shortcut: str
+    last_scale: float
+    drop_rate: float
+
+    @nn.compact
+    def __call__(self, x: Array, width: int, stride: int, train: bool) -> Array:
+        y = BRANCHES[self.branch](x, width, stride, train)
+        y = batch_norm(y, train, "last_norm", scale=self.last_scale)
+        if self.shortcut == "pad":
+            extra = y.shape[-1] - x.shape[-1]
+            x = jnp.pad(x[:, ::stride, ::stride], ((0, 0), (0, 0), (0, 0), (extra // 2, extra - extra // 2)))
+        elif stride > 1 or x.shape != y.shape:
+            x = batch_norm(convolve(x, y.shape[-1], 1, "shortcut_conv", stride), train, "shortcut_norm")
+        return nn.relu(x + drop_branch(y, self.drop_rate, train))
+
+
+class ResNet(Network):
+    widths: tuple[int, ...]
+    depths: tuple[int, ...]
+    block: str
+    stem: str
+    shortcut: str
+    zero_last_scale: bool
+    dropout: float
+    stochastic_depth: float
+
+    def features(self, x: Array, train: bool) -> Array:
+        size, stride = (7, 2) if self.stem == "imagenet" else (3, 1)
+        x = nn.relu(batch_norm(convolve(x, self.widths[0], size, "stem_conv", stride), train, "stem_norm"))
+        if self.stem == "imagenet":
+            x = max_pool(x, 3, 2, (1, 1))
+        last_scale = 0.0 if self.zero_last_scale else 1.0
+        rates = iter(branch_rates(self.stochastic_depth, sum(self.depths)))
+        for stage, (width, depth) in enumerate(zip(self.widths, self.depths, strict=True)):
+            for index in range(depth):
+                block = Block(self.block, self.shortcut, last_scale, next(rates), name=f"block{stage}_{index}")
+                x = block(x, width, 2 if stage > 0 and index == 0 else 1, train)
+        return drop(x.mean(axis=(1, 2)), self.dropout, train)
