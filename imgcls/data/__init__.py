@@ -1,0 +1,1 @@
+"""Sources, splits, decoding and the order of examples. Nothing here imports JAX."""

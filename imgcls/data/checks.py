@@ -1,0 +1,103 @@
+"""Read every image once before it is used, and remember the result for as long as the file is unchanged."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+import numpy as np
+
+from imgcls import files, progress
+from imgcls.data.dataset import Dataset, Split, Store
+from imgcls.data.images import FACTS, UnreadableError, check_depth, digest, examine, reading
+from imgcls.errors import UserError
+from imgcls.parallel import threaded_map
+
+CACHE_FORMAT = 1
+SKIP_HINT = "To leave such images out, add --config.data.skip_unreadable=true."
+_ENTRY = np.dtype([("stamp", np.uint64), ("facts", FACTS)])
+
+
+def check(dataset: Dataset, skip_unreadable: bool) -> Dataset:
+    """The dataset with every example's facts, less its unreadable images if those may be skipped."""
+    splits = {name: _check_split(name, split, skip_unreadable) for name, split in dataset.splits.items()}
+    for name in [name for name, split in splits.items() if not len(split)]:
+        raise UserError(f"None of the images of {name} can be read. {splits[name].skipped[0]}")
+    return dataclasses.replace(dataset, splits=splits)
+
+
+def settle_bit_depth(dataset: Dataset, bit_depth: int | None) -> int | None:
+    """One depth for all 16-bit images, judged by the brightest, so that no dark one is treated differently."""
+    split = max(dataset.splits.values(), key=lambda split: split.fact("peak").max(initial=-1))
+    peaks = split.fact("peak")
+    if peaks.max(initial=-1) < 0:
+        return bit_depth
+    with reading(f"{split.store.describe(split.rows[peaks.argmax()])} is the brightest 16-bit image"):
+        check_depth(int(peaks.max()), bit_depth)
+    return bit_depth or 16
+
+
+def _check_split(name: str, split: Split, skip_unreadable: bool) -> Split:
+    store = split.store
+    entries, known = np.zeros(len(split), _ENTRY), np.zeros(len(split), bool)
+    cache = store.location and files.cache_path(f"checks {CACHE_FORMAT} {store.location}", ".npy")
+    if cache:
+        with progress.track(f"Looking for changes in {name}", len(split)) as advance:
+            for position, row in enumerate(split.rows.tolist()):
+                entries["stamp"][position] = _stamp(store, row)
+                advance(1)
+        known = _recall(cache, entries)
+
+    def one(position: int) -> UnreadableError | None:
+        try:
+            with reading(store.describe(split.rows[position])):
+                entries["facts"][position] = examine(store.read(split.rows[position]))
+        except UnreadableError as error:
+            return error
+        known[position] = True
+        return None
+
+    pending, skipped = np.flatnonzero(~known).tolist(), []
+    try:
+        with progress.track(f"Checking the images of {name}", len(pending)) as advance:
+            for error in threaded_map(one, pending):
+                if error and not skip_unreadable:
+                    raise UserError(f"{error} {SKIP_HINT} `imgcls inspect` lists them all.")
+                skipped += [str(error)] if error else []
+                advance(1)
+    finally:
+        if cache and known[pending].any():
+            _remember(cache, entries[known])
+    checked = dataclasses.replace(split, facts=entries["facts"], skipped=tuple(skipped))
+    if skipped:
+        progress.say(f"Leaving {len(skipped):,} unreadable images out of {name}. The first: {skipped[0]}")
+    return checked.take(np.flatnonzero(known)) if skipped else checked
+
+
+def _stamp(store: Store, row: int) -> int:
+    try:
+        return digest(os.fsencode(store.stamp(row)))
+    except OSError:
+        return 0  # never cached, since reading it fails too
+
+
+def _cached(cache: Path) -> np.ndarray:
+    try:
+        return np.load(cache)
+    except (OSError, ValueError, EOFError):
+        return np.zeros(0, _ENTRY)
+
+
+def _recall(cache: Path, entries: np.ndarray) -> np.ndarray:
+    """Fill in the facts that the cache has, and say which those are."""
+    cached = _cached(cache)
+    if not len(cached):
+        return np.zeros(len(entries), bool)
+    found = cached[np.searchsorted(cached["stamp"], entries["stamp"]).clip(max=len(cached) - 1)]
+    entries["facts"] = found["facts"]
+    return found["stamp"] == entries["stamp"]
+
+
+def _remember(cache: Path, entries: np.ndarray) -> None:
+    merged = np.concatenate([entries, _cached(cache)])
+    with files.replacing(cache) as partial:
+        np.save(partial, merged[np.unique(merged["stamp"], return_index=True)[1]])

@@ -1,0 +1,89 @@
+"""The one type that every source becomes."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from imgcls.config import Task
+from imgcls.errors import UserError, listing
+
+SPLITS = ("train", "validation", "test")
+
+
+class Class(NamedTuple):
+    key: str  # unique: what data and models are matched by
+    name: str  # for display
+
+
+class Store(Protocol):
+    """Where a split's images lie. Its methods are called from several threads."""
+
+    location: str | None  # names the cache of checks; None for images in memory
+    block_size: int  # how many neighbouring rows are best read together; 1 for random access
+
+    def read(self, row: int) -> bytes | np.ndarray:
+        """An image file's bytes, or pixels."""
+
+    def describe(self, row: int) -> str:
+        """How a message names the image."""
+
+    def stamp(self, row: int) -> str:
+        """Text that changes whenever the image may have."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    ids: np.ndarray  # [examples] of str, stable and relative to the source
+    labels: csr_array  # [examples, classes]: one-hot, a distribution, or a set
+    store: Store
+    rows: np.ndarray  # [examples]: each one's row in the store
+    columns: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # a table's other columns
+    groups: np.ndarray | None = None  # [examples] of str; examples of one group stay in one split
+    facts: np.ndarray | None = None  # [examples] of `images.FACTS`, once checked
+    skipped: tuple[str, ...] = ()  # a message for each unreadable image that was left out
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: np.ndarray) -> "Split":
+        return dataclasses.replace(
+            self,
+            ids=self.ids[positions],
+            labels=self.labels[positions],
+            rows=self.rows[positions],
+            columns={name: values[positions] for name, values in self.columns.items()},
+            groups=None if self.groups is None else self.groups[positions],
+            facts=None if self.facts is None else self.facts[positions],
+        )
+
+    def fact(self, name: str) -> np.ndarray:
+        assert self.facts is not None, "the split has not been checked"
+        return self.facts[name]
+
+    def class_counts(self) -> np.ndarray:
+        """Examples by class. A soft label counts in part for each of its classes."""
+        return self.labels.sum(axis=0, dtype=np.float64)
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    classes: tuple[Class, ...]
+    task: Task
+    splits: dict[str, Split]  # some of SPLITS; a source without splits has `train` alone
+    declared: bool = False  # whether the source lists its classes, rather than its labels implying them
+
+    def with_classes(self, classes: Sequence[Class]) -> "Dataset":
+        """Labels renumbered to follow `classes`, by key. A label that `classes` lacks is an error."""
+        numbers = {entry.key: number for number, entry in enumerate(classes)}
+        renumber = np.array([numbers.get(entry.key, -1) for entry in self.classes])
+        splits = {}
+        for name, split in self.splits.items():
+            old = split.labels
+            if unknown := [self.classes[number].key for number in np.unique(old.indices) if renumber[number] < 0]:
+                raise UserError(f"The model has no class {listing(unknown)}. Its classes are {listing(numbers)}.")
+            labels = csr_array((old.data, renumber[old.indices], old.indptr), shape=(len(split), len(classes)))
+            splits[name] = dataclasses.replace(split, labels=labels)
+        return dataclasses.replace(self, classes=tuple(classes), splits=splits)

@@ -1,0 +1,171 @@
+"""What picture a file or an array holds. Training, evaluation and prediction all follow this module."""
+
+import hashlib
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from imgcls.errors import UserError
+
+Raw = bytes | np.ndarray | Image.Image
+
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM")
+PIXEL_LIMIT = 500_000_000
+DARK_PEAK = 2**12  # 16-bit pixels that all lie below this are a 12-bit scan, or less
+FACTS = np.dtype(
+    [
+        ("digest", np.uint64),  # of the bytes
+        ("height", np.int32),  # when upright
+        ("width", np.int32),
+        ("peak", np.int32),  # the greatest value of a 16-bit image; -1 for others
+        ("plain_jpeg", bool),  # whether TensorFlow decodes it as this module does
+    ]
+)
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_TENSORFLOW_PIXEL_LIMIT = 2**27
+
+# Pillow warns above this size, and refuses from the header above twice it.
+Image.MAX_IMAGE_PIXELS = PIXEL_LIMIT // 2
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class UnreadableError(UserError):
+    """An image that is missing, damaged, too large or in an unknown format."""
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Put the image's name on whatever goes wrong in the block."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{name}: {error}") from error
+    except Image.DecompressionBombError as error:
+        raise UnreadableError(f"{name} has more than {PIXEL_LIMIT:,} pixels, which is the limit.") from error
+    except Image.UnidentifiedImageError as error:
+        raise UnreadableError(f"{name} is empty, damaged, or none of {', '.join(FORMATS)}.") from error
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+        raise UnreadableError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def decode(raw: Raw, channels: int, bit_depth: int | None) -> Image.Image:
+    """The first frame: upright, 8 bits deep, grey or RGB, with anything transparent laid on white."""
+    image, deep = _load(_open(raw), raw)
+    turn = _turn(image)
+    if deep is not None:
+        image = _to_eight_bits(image, deep, bit_depth)
+    elif image.mode == "F":
+        image = Image.fromarray(as_pixels(np.asarray(image)))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    mode = "L" if channels == 1 else "RGB"
+    if image.mode != mode:
+        image = image.convert("RGB").convert(mode)
+    return image if turn is None else image.transpose(turn)
+
+
+def examine(raw: bytes | np.ndarray) -> tuple[int, int, int, int, bool]:
+    """An image's FACTS. It reads a file to its end, so that damage shows now."""
+    if isinstance(raw, np.ndarray):
+        peak = int(raw.max()) if raw.dtype == np.uint16 else -1
+        return digest(raw.tobytes()), raw.shape[0], raw.shape[1], peak, False
+    image = _open(raw)
+    width, height = image.size
+    image.draft(None, (1, 1))  # a JPEG at an eighth of its size: the whole file is parsed all the same
+    image, deep = _load(image, raw)
+    if image.mode == "F":
+        as_pixels(np.asarray(image))
+    turn = _turn(image)
+    if turn is not None and turn >= Image.Transpose.ROTATE_90 and turn != Image.Transpose.ROTATE_180:
+        width, height = height, width
+    plain = image.format == "JPEG" and image.mode in ("L", "RGB") and turn is None
+    plain = plain and raw.endswith(b"\xff\xd9") and width * height < _TENSORFLOW_PIXEL_LIMIT
+    return digest(raw), height, width, -1 if deep is None else int(deep.max()), plain
+
+
+def digest(data: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(data).digest()[:8])
+
+
+def as_pixels(array: np.ndarray) -> np.ndarray:
+    """uint8 or uint16, from whole numbers up to 255, from floats up to 1, or as it is."""
+    if array.dtype.kind not in "buif":
+        raise UserError(f"pixels must be numbers, not {array.dtype}.")
+    if array.dtype.kind == "u" and array.dtype.itemsize <= 2:
+        return array.astype(array.dtype.newbyteorder("="), copy=False)
+    top = 1 if array.dtype.kind in "bf" else 255
+    if not 0 <= array.min() <= array.max() <= top:
+        raise UserError(
+            f"its {array.dtype} pixels run from {array.min():g} to {array.max():g}. "
+            "Give floats from 0 to 1, or whole numbers from 0 to 255 as uint8."
+        )
+    return np.rint(array * np.float32(255 / top)).astype(np.uint8)
+
+
+def check_depth(peak: int, bit_depth: int | None) -> None:
+    """Refuse 16-bit pixels whose greatest value, `peak`, would turn black or overflow."""
+    if bit_depth is None and 0 < peak < DARK_PEAK:
+        raise UserError(
+            f"the 16-bit pixels only reach {peak:,} of 65,535, so they would turn black. "
+            "Say how many bits they use, such as --config.data.bit_depth=12."
+        )
+    if peak >= 2 ** (bit_depth or 16):
+        raise UserError(f"a pixel of {peak:,} does not fit the {bit_depth or 16} bits of data.bit_depth.")
+
+
+def _open(raw: Raw) -> Image.Image:
+    if isinstance(raw, bytes):
+        return Image.open(io.BytesIO(raw), formats=FORMATS)
+    if isinstance(raw, Image.Image):
+        return raw
+    pixels = as_pixels(raw)
+    pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
+    return Image.fromarray(pixels if pixels.dtype == np.uint8 or pixels.ndim == 2 else (pixels >> 8).astype(np.uint8))
+
+
+def _load(image: Image.Image, raw: Raw) -> tuple[Image.Image, np.ndarray | None]:
+    """The image with its pixels read, and those pixels at full depth if they have more than 8 bits."""
+    deep_file = isinstance(raw, bytes) and image.format in ("PNG", "TIFF") and ";16" in str(vars(image)["tile"][:1])
+    image.load()
+    if image.mode.startswith("I"):
+        deep = np.asarray(image)
+        if deep.min() < 0:
+            raise ValueError("it has negative pixels")
+        return image, deep
+    if isinstance(raw, np.ndarray) and raw.dtype == np.uint16:
+        return image, raw[..., :3]
+    if isinstance(raw, bytes) and deep_file and image.mode in ("RGB", "RGBA"):
+        import cv2  # Pillow keeps only the top 8 bits of colour, which would leave 4 of a 12-bit scan
+
+        flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+        colour = cv2.imdecode(np.frombuffer(raw, np.uint8), flags)
+        if colour is None:
+            raise ValueError("its 16-bit colour is in an unknown layout")
+        return image, colour[..., ::-1]
+    return image, None
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    return _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+
+
+def _to_eight_bits(image: Image.Image, deep: np.ndarray, bit_depth: int | None) -> Image.Image:
+    check_depth(int(deep.max()), bit_depth)
+    result = Image.fromarray(np.rint(deep * np.float32(255 / (2 ** (bit_depth or 16) - 1))).astype(np.uint8))
+    if image.mode == "RGBA":
+        result.putalpha(image.getchannel("A"))
+    elif "transparency" in image.info:
+        result.putalpha(Image.fromarray(np.atleast_3d(deep != image.info["transparency"]).any(axis=2)))
+    return result

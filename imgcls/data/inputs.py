@@ -1,0 +1,85 @@
+"""The images given to `predict`: files, folders, PIL images and arrays."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from imgcls import progress
+from imgcls.config import Preprocessing
+from imgcls.data.checks import SKIP_HINT
+from imgcls.data.images import UnreadableError, reading
+from imgcls.data.listing import images_below
+from imgcls.data.preprocessing import prepare
+from imgcls.errors import UserError
+from imgcls.files import PathLike, local_path
+from imgcls.parallel import threaded_map
+
+OneImage = PathLike | Image.Image | np.ndarray
+Images = OneImage | Iterable[OneImage]
+
+
+def prepared_inputs(
+    images: Images, options: Preprocessing, skip_unreadable: bool
+) -> Iterator[tuple[str | None, np.ndarray]]:
+    """Each image's path, if it has one, and its preprocessed pixels."""
+    items = list(_each(images))
+
+    def one(number: int) -> np.ndarray | UnreadableError:
+        item = items[number]
+        try:
+            with reading(item if isinstance(item, str) else f"Image {number}"):
+                return prepare(Path(item).read_bytes() if isinstance(item, str) else item, options)
+        except UnreadableError as error:
+            return error
+
+    skipped = 0
+    with progress.track("Predicting", len(items)) as advance:
+        for item, result in zip(items, threaded_map(one, range(len(items)), chunk=8), strict=True):
+            if isinstance(result, np.ndarray):
+                yield item if isinstance(item, str) else None, result
+            elif skip_unreadable and isinstance(item, str):
+                progress.say(f"Skipped: {result}")
+                skipped += 1
+            else:
+                raise UserError(f"{result} {SKIP_HINT}" if isinstance(item, str) else str(result))
+            advance(1)
+    if skipped:
+        progress.say(f"Skipped {skipped:,} of {len(items):,} images.")
+
+
+def _each(images: Images) -> Iterator[str | Image.Image | np.ndarray]:
+    if isinstance(images, str | os.PathLike):
+        yield from _files(images)
+    elif isinstance(images, Image.Image):
+        with reading(getattr(images, "filename", "") or "A PIL image"):
+            images.load()  # here, since one that is given twice must not load on two threads
+        yield images
+    elif hasattr(images, "__array__") and np.asarray(images).dtype.kind not in "OU":
+        yield from _arrays(np.asarray(images))
+    elif isinstance(images, Iterable) and not isinstance(images, bytes):
+        for image in images:
+            yield from _each(image)
+    else:
+        raise UserError(f"An image is a path, a PIL image or an array, not {type(images).__name__}.")
+
+
+def _files(given: PathLike) -> list[str]:
+    path, shown = local_path(given), os.path.expanduser(given)
+    if not path.exists():
+        raise UserError(f"{given} does not exist.")
+    if not path.is_dir():
+        return [shown]
+    if not (found := list(images_below(path, os.path.join(shown, "")))):
+        raise UserError(f"There are no images in {given}.")
+    return found
+
+
+def _arrays(array: np.ndarray) -> Iterable[np.ndarray]:
+    has_channels = array.ndim > 2 and array.shape[-1] in (1, 3, 4)
+    batched = array.ndim - has_channels - 2
+    if batched not in (0, 1) or 0 in array.shape[batched:]:
+        raise UserError(f"An array of shape {array.shape} is no image or batch of images. Channels go last.")
+    return array if batched else [array]

@@ -1,0 +1,48 @@
+"""From labels as sources give them to classes and one sparse matrix."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from imgcls.data.dataset import Class
+from imgcls.errors import UserError, listing
+
+
+def class_key(text: str) -> str:
+    """One spelling for `é`, which macOS writes as two characters in folder names."""
+    return unicodedata.normalize("NFC", text)
+
+
+def sorted_keys(keys: Iterable[str]) -> list[str]:
+    """Distinct keys in the order that people expect: 1, 2, 10."""
+    return sorted(set(keys), key=lambda key: (re.sub("[0-9]+", lambda digits: digits[0].zfill(20), key), key))
+
+
+def as_classes(keys: Iterable[str]) -> tuple[Class, ...]:
+    classes = tuple(Class(key, key) for key in map(class_key, keys))
+    if len(set(classes)) < len(classes):
+        repeated = {entry.key for entry in classes if classes.count(entry) > 1}
+        raise UserError(f"The source names more than one class {listing(sorted(repeated))}.")
+    return classes
+
+
+def from_numbers(numbers: np.ndarray, classes: int, describe: Callable[[int], str]) -> csr_array:
+    """One label an example."""
+    return _matrix(numbers, np.arange(len(numbers) + 1), classes, describe)
+
+
+def from_sets(sets: Sequence[Iterable[int]], classes: int, describe: Callable[[int], str]) -> csr_array:
+    """Any number of labels an example."""
+    distinct = [sorted(set(numbers)) for numbers in sets]
+    starts = np.cumsum([0, *map(len, distinct)])
+    return _matrix(np.array([number for numbers in distinct for number in numbers], int), starts, classes, describe)
+
+
+def _matrix(numbers: np.ndarray, starts: np.ndarray, classes: int, describe: Callable[[int], str]) -> csr_array:
+    for position in np.flatnonzero((numbers < 0) | (numbers >= classes))[:1]:
+        row = int(np.searchsorted(starts, position, side="right")) - 1
+        raise UserError(f"{describe(row)} has the label {numbers[position]}, outside 0 to {classes - 1}.")
+    return csr_array((np.ones(len(numbers), np.float32), numbers, starts), shape=(len(starts) - 1, classes))

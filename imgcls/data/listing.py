@@ -1,0 +1,64 @@
+"""Find the image files below a folder."""
+
+import os
+from collections.abc import Iterator
+
+from PIL import Image
+
+from imgcls.data.images import FORMATS
+from imgcls.errors import UserError
+from imgcls.files import PathLike
+
+READABLE_SUFFIXES = (
+    "jpg",
+    "jpeg",
+    "jpe",
+    "jfif",
+    "png",
+    "webp",
+    "avif",
+    "tif",
+    "tiff",
+    "bmp",
+    "gif",
+    "ppm",
+    "pgm",
+)
+# The last four cannot be decoded. They are listed so that they are refused by name, not passed over.
+_SUFFIXES = {*READABLE_SUFFIXES, "apng", "dib", "mpo", "pbm", "pnm", "heic", "heif", "jxl", "jp2"}
+
+
+def visible(folder: PathLike) -> list[os.DirEntry[str]]:
+    """A folder's entries in order of name, less what is hidden and what file managers leave behind."""
+    try:
+        with os.scandir(folder) as entries:
+            kept = [entry for entry in entries if entry.name[0] != "." and entry.name not in ("__MACOSX", "@eaDir")]
+    except OSError as error:
+        raise UserError(f"Cannot list {folder}: {error.strerror}.") from error
+    return sorted(kept, key=lambda entry: entry.name)
+
+
+def is_image(entry: os.DirEntry[str]) -> bool:
+    """By its extension; by its first bytes if it has none."""
+    stem, _, suffix = entry.name.lower().rpartition(".")
+    if entry.is_dir():
+        return False
+    if suffix in _SUFFIXES or (stem and suffix.isalpha()) or not entry.is_file():
+        return bool(stem) and suffix in _SUFFIXES
+    try:
+        with Image.open(entry.path, formats=FORMATS):
+            return True
+    except Image.DecompressionBombError:
+        return True
+    except OSError:
+        return False
+
+
+def images_below(folder: PathLike, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[str]:
+    """Paths at any depth, as `prefix` and then the way from `folder`. Links are followed, but not in circles."""
+    real = os.path.realpath(folder)
+    for entry in visible(folder) if real not in above else ():
+        if entry.is_dir():
+            yield from images_below(entry.path, f"{prefix}{entry.name}/", (*above, real))
+        elif is_image(entry):
+            yield prefix + entry.name

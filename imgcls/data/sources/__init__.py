@@ -1,0 +1,53 @@
+"""Recognise a SOURCE and read it into a Dataset."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from imgcls.config import Data, Task
+from imgcls.data.dataset import Dataset
+from imgcls.data.sources import arrays, digits, folders, tfds
+from imgcls.errors import UserError, listing
+from imgcls.files import PathLike, local_path
+
+Source = PathLike | Mapping[str, Any] | tuple[Any, Any]
+
+
+def source_name(source: Source) -> str | None:
+    """What finds the source again from any folder. Arrays in memory have no such name."""
+    if isinstance(source, Mapping | tuple):
+        return None
+    if isinstance(source, str) and (source in digits.SOURCES or source.startswith("tfds:")):
+        return source
+    return str(local_path(source))
+
+
+def open_source(source: Source, options: Data, task: Task | None = None) -> Dataset:
+    """The source's examples and labels. No image has been read yet."""
+    dataset = _read(source, options)
+    if not dataset.splits:
+        raise UserError(f"{source_name(source) or 'The data'} has no labelled images.")
+    return _with_task(dataset, task or dataset.task)
+
+
+def _read(source: Source, options: Data) -> Dataset:
+    if isinstance(source, Mapping | tuple):
+        return arrays.read(source, options)
+    if isinstance(source, str) and source in digits.SOURCES:
+        return arrays.read(digits.SOURCES[source](), options)
+    if isinstance(source, str) and source.startswith("tfds:"):
+        return tfds.read(source.removeprefix("tfds:"), options)
+    path = local_path(source)
+    if not path.exists():
+        raise UserError(f"{path} does not exist. A source is a path, tfds:NAME, or one of {listing(digits.SOURCES)}.")
+    return folders.read(path, options)
+
+
+def _with_task(dataset: Dataset, task: Task) -> Dataset:
+    for split in dataset.splits.values() if task != "multilabel" else ():
+        for position in np.flatnonzero(abs(split.labels.sum(axis=1) - 1) > arrays.TOLERANCE)[:1]:
+            name = split.store.describe(split.rows[position])
+            raise UserError(f"{name} does not have exactly one label, so the task cannot be {task}.")
+    return dataclasses.replace(dataset, task=task)

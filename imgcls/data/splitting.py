@@ -1,0 +1,110 @@
+"""Make the splits that a source lacks: stratified, free of leaks, and decided by the images' content alone."""
+
+import dataclasses
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import connected_components
+
+from imgcls.config import Data
+from imgcls.data.dataset import SPLITS, Dataset, Split
+from imgcls.data.images import digest
+
+_FREE, _TRAIN = -1, 0
+
+
+def make_splits(dataset: Dataset, options: Data) -> Dataset:
+    """Carve what is missing out of `train`. A source that has a validation split is left as it is."""
+    shares = {"test": options.test, "validation": options.validation}
+    shares = {name: share for name, share in shares.items() if share and name not in dataset.splits}
+    if "validation" in dataset.splits or not shares:
+        return dataset
+    whole = dataset.splits["train"]
+    sides = assign(whole, list(shares.values()), options.split_seed)
+    parts = {name: whole.take(np.flatnonzero(sides == side)) for side, name in enumerate(["train", *shares])}
+    parts |= {name: dataclasses.replace(parts[name], skipped=()) for name in shares}
+    splits = dataset.splits | {name: part for name, part in parts.items() if len(part)}
+    return dataclasses.replace(dataset, splits={name: splits[name] for name in SPLITS if name in splits})
+
+
+def assign(split: Split, shares: list[float], seed: int) -> np.ndarray:
+    """For each example 0 for training, or the number from 1 of the share that holds it out.
+
+    This is iterative stratification (Sechidis et al., 2011) of units that must stay together. The rarest
+    class goes first, and each class makes up for the rounding of those before it.
+    """
+    unit_of = units(split, seed)
+    members = csr_array((np.ones(len(split)), (unit_of, np.arange(len(split)))))
+    counts = (members @ _strata(split.labels)).tocsc()
+    counts.sort_indices()
+    sides = np.full(counts.shape[0], _FREE)
+    strata = [
+        (counts.indices[start:end], counts.data[start:end])
+        for start, end in zip(counts.indptr[:-1], counts.indptr[1:], strict=True)
+        if end > start
+    ]
+    strata.sort(key=lambda stratum: (stratum[1].sum(), stratum[0][0]))
+    for stratum_units, sizes in strata:
+        if not (sides[stratum_units] == _TRAIN).any():
+            sides[stratum_units[sizes.argmax()]] = _TRAIN
+    owed = np.zeros(len(shares))
+    for stratum_units, sizes in strata:
+        for side, share in enumerate(shares, start=1):
+            due = share * sizes.sum()
+            wanted = due + np.clip(owed[side - 1], -1, 1) - sizes[sides[stratum_units] == side].sum()
+            free = np.flatnonzero(sides[stratum_units] == _FREE)
+            sides[stratum_units[free[_fill(sizes[free], wanted)]]] = side
+            owed[side - 1] += due - sizes[sides[stratum_units] == side].sum()
+        sides[stratum_units[sides[stratum_units] == _FREE]] = _TRAIN
+    return _none_empty(sides, len(shares), strata)[unit_of]
+
+
+def units(split: Split, seed: int) -> np.ndarray:
+    """Number the sets of examples that shared bytes or a shared group tie together, in a seeded order."""
+    digests = split.fact("digest")
+    distinct, image_of = np.unique(digests, return_inverse=True)
+    unit_of = image_of
+    if split.groups is not None:
+        grouped = np.flatnonzero(split.groups != "")
+        group_of = len(distinct) + np.unique(split.groups[grouped], return_inverse=True)[1]
+        nodes = len(distinct) + len(grouped)
+        links = coo_array((np.ones(len(grouped)), (image_of[grouped], group_of)), shape=(nodes, nodes))
+        unit_of = np.unique(connected_components(links, directed=False)[1][image_of], return_inverse=True)[1]
+    least = np.full(unit_of.max() + 1, np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(least, unit_of, digests)
+    lots = np.array([digest(b"%d %d" % (seed, value)) for value in least.tolist()], np.uint64)
+    return lots.argsort().argsort()[unit_of]
+
+
+def _strata(labels: csr_array) -> csr_array:
+    """`[examples, classes + 1]` of 0 and 1: the labels of a set, or the likeliest, or the last for none."""
+    entries = labels.tocoo()
+    tops = labels.max(axis=1).toarray().ravel()
+    kept = entries.data == tops[entries.row]
+    bare = np.flatnonzero(tops == 0)
+    rows = np.concatenate([entries.row[kept], bare])
+    columns = np.concatenate([entries.col[kept], np.full(len(bare), labels.shape[1])])
+    return csr_array((np.ones(len(rows)), (rows, columns)), shape=(labels.shape[0], labels.shape[1] + 1))
+
+
+def _fill(sizes: np.ndarray, wanted: float) -> list[int]:
+    """Take each unit in turn that brings the total nearer to `wanted`."""
+    taken = []
+    for index, size in enumerate(sizes.tolist()):
+        if wanted <= 0.5:
+            break
+        if size < 2 * wanted:
+            taken.append(index)
+            wanted -= size
+    return taken
+
+
+def _none_empty(sides: np.ndarray, held_out: int, strata: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """Where the units are few or large, give an empty side one that training can spare."""
+    for side in set(range(1, held_out + 1)) - set(sides.tolist()):
+        spare = sides == _TRAIN
+        for stratum_units, _ in strata:
+            trained = stratum_units[sides[stratum_units] == _TRAIN]
+            spare[trained] &= len(trained) > 1
+        sides[np.flatnonzero(spare)[:1]] = side
+    return sides

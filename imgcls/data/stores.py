@@ -1,0 +1,45 @@
+"""Stores with random access: files, and arrays in memory."""
+
+import dataclasses
+import os
+
+import numpy as np
+
+from imgcls import files
+
+
+@dataclasses.dataclass
+class Files:
+    root: str
+    paths: np.ndarray  # of str, relative to the root
+    block_size: int = 1
+
+    def __post_init__(self) -> None:
+        self.location: str | None = self.root
+
+    def read(self, row: int) -> bytes:
+        with open(self.describe(row), "rb", buffering=0) as file:
+            return file.read()
+
+    def describe(self, row: int) -> str:
+        return os.path.join(self.root, self.paths[row])
+
+    def stamp(self, row: int) -> str:
+        return files.stamp(self.describe(row))
+
+
+@dataclasses.dataclass
+class Arrays:
+    name: str
+    images: np.ndarray  # [rows, height, width] or [rows, height, width, channels]
+    location: str | None = None
+    block_size: int = 1
+
+    def read(self, row: int) -> np.ndarray:
+        return self.images[row]
+
+    def describe(self, row: int) -> str:
+        return f"Row {row} of {self.name}"
+
+    def stamp(self, row: int) -> str:
+        return self.describe(row)
