@@ -1,0 +1,136 @@
+"""The one type that every trained thing loads as, and its batched inference."""
+
+import dataclasses
+import functools
+import itertools
+import json
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypedDict
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import BaseModel
+from scipy.special import expit, softmax
+
+from imgcls import devices, models
+from imgcls.augment import normalise
+from imgcls.config import Preprocessing, Task
+from imgcls.data.dataset import Class
+from imgcls.data.inputs import Images, prepared_inputs
+from imgcls.errors import UserError
+
+DEFAULT_TOP = 5
+THRESHOLD = 0.5  # from which a label of a multi-label task counts as present
+
+
+class Spec(BaseModel, frozen=True):
+    """All but the variables, as JSON."""
+
+    task: Task
+    classes: tuple[Class, ...]
+    preprocessing: Preprocessing
+    architecture: dict[str, Any]
+    loss: str
+
+    @property
+    def outputs(self) -> int:
+        return 1 if self.task == "binary" else len(self.classes)
+
+
+class Prediction(TypedDict):
+    path: str | None
+    labels: list[str]
+    probabilities: list[float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Classifier:
+    """`apply(variables, uint8 images)` gives scores `[images, classes]` and features `[images, width]`.
+
+    Probabilities are the scores' sigmoid in a multi-label task, and their softmax in the others.
+    """
+
+    spec: Spec
+    variables: Any = dataclasses.field(repr=False)
+    apply: Callable[[Any, jax.Array], tuple[jax.Array, jax.Array]] = dataclasses.field(repr=False)
+    batch_size: int = 128
+
+    @property
+    def class_names(self) -> list[str]:
+        return [entry.name for entry in self.spec.classes]
+
+    def outputs(self, images: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Scores and features, a batch at a time, of images that have been preprocessed."""
+        images, size, pending = iter(images), 0, None
+        while batch := list(itertools.islice(images, self.batch_size)):
+            # Few sizes, so few compilations: a last batch is padded like those before it.
+            size = size or devices.padded_size(min(self.batch_size, 1 << (len(batch) - 1).bit_length()))
+            started = (
+                self.apply(self.variables, devices.shard(devices.pad_rows(np.stack(batch), size))),
+                len(batch),
+            )
+            if pending:
+                yield _fetch(*pending)  # the device works on this batch while the host finishes the last
+            pending = started
+        if pending:
+            yield _fetch(*pending)
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        scores = scores.astype(np.float64)
+        return expit(scores) if self.spec.task == "multilabel" else softmax(scores, axis=1)
+
+    def predict(self, images: Images, top: int | None = None, skip_unreadable: bool = False) -> list[Prediction]:
+        """A prediction for each of `images`: files, folders, PIL images or arrays, alone or in a list.
+
+        It holds the `top` likeliest labels. By default those are five, or in a multi-label task all present.
+        """
+        if top is not None and top < 1:
+            raise UserError(f"top must be at least 1, not {top}.")
+        paths: list[str | None] = []
+
+        def pixels() -> Iterator[np.ndarray]:
+            for path, image in prepared_inputs(images, self.spec.preprocessing, skip_unreadable):
+                paths.append(path)
+                yield image
+
+        names, predictions = self.class_names, list[Prediction]()
+        for scores, _ in self.outputs(pixels()):
+            for row_scores, row in zip(scores, self.probabilities(scores), strict=True):
+                default = (row >= THRESHOLD).sum() if self.spec.task == "multilabel" else DEFAULT_TOP
+                best = np.argsort(-row_scores, kind="stable")[: top or default]
+                labels = [names[number] for number in best]
+                predictions.append(
+                    Prediction(path=paths[len(predictions)], labels=labels, probabilities=row[best].tolist())
+                )
+        return predictions
+
+
+def from_network(spec: Spec, variables: Any, batch_size: int) -> Classifier:
+    apply = _compiled(
+        json.dumps(spec.architecture, sort_keys=True), spec.outputs, spec.task, spec.loss, spec.preprocessing
+    )
+    return Classifier(spec, devices.replicate(variables), apply, batch_size)
+
+
+@functools.cache
+def _compiled(architecture: str, outputs: int, task: Task, loss: str, pixels: Preprocessing) -> Any:
+    network = models.build(json.loads(architecture), outputs)
+
+    def apply(variables: Any, images: jax.Array) -> tuple[jax.Array, jax.Array]:
+        output: Any = network.apply(variables, normalise(images, pixels.mean, pixels.deviation))
+        logits, features = output
+        if task == "binary":
+            return jnp.pad(logits, ((0, 0), (1, 0))), features  # softmax([0, z]) is [1 - sigmoid(z), sigmoid(z)]
+        if task == "multiclass" and loss == "sigmoid":
+            return jax.nn.log_sigmoid(logits), features  # whose softmax is the sigmoids, scaled to sum to 1
+        return logits, features
+
+    return jax.jit(apply)
+
+
+def _fetch(outputs: tuple[jax.Array, jax.Array], count: int) -> tuple[np.ndarray, np.ndarray]:
+    scores, features = (np.asarray(output)[:count] for output in outputs)
+    if not np.isfinite(scores).all():
+        raise UserError("The model's scores are not finite: its training diverged. Try a lower optim.learning_rate.")
+    return scores, features

@@ -1,0 +1,78 @@
+"""A command for each verb."""
+
+import json
+from typing import Annotated
+
+import typer
+
+import imgcls
+from imgcls.cli import printing
+
+app = typer.Typer(
+    help="Train, evaluate and use image classifiers.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+CONFIG_HELP = "A shipped config's name, or a Python file with get_config()."
+SOURCE_HELP = "A path, tfds:NAME, digits or digit_pairs."
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder.")]
+Data = Annotated[str | None, typer.Option(metavar="SOURCE", help=SOURCE_HELP)]
+Json = Annotated[bool, typer.Option("--json", help="Print machine-readable results.")]
+OVERRIDES = "Change a key of the config with --config.KEY=VALUE, such as --config.{}."
+
+
+@app.command(epilog=OVERRIDES.format("train.epochs=5"))
+def train(
+    context: typer.Context,
+    config: Annotated[str, typer.Argument(metavar="CONFIG", help=CONFIG_HELP)],
+    workdir: Annotated[str, typer.Option(metavar="DIR", help="The run's folder.")],
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Train a classifier. The same command again resumes."""
+    summary = imgcls.train(config, workdir, data, context.obj)
+    print(json.dumps(summary) if as_json else printing.summary(summary, workdir))
+
+
+@app.command("eval", epilog=OVERRIDES.format("data.skip_unreadable=true"))
+def evaluate(
+    context: typer.Context,
+    model: Model,
+    data: Data = None,
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the test split.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Score a model on its own data, or on another source."""
+    metrics = imgcls.eval(model, data, split, context.obj)
+    print(json.dumps(metrics) if as_json else printing.evaluation(metrics))
+
+
+@app.command(epilog=OVERRIDES.format("data.skip_unreadable=true"))
+def predict(
+    context: typer.Context,
+    model: Model,
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Image files, or folders of them.")],
+    top: Annotated[int | None, typer.Option(metavar="K", min=1, help="How many labels to give an image.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Label images."""
+    for prediction in imgcls.predict(model, paths, top, context.obj):
+        print(json.dumps(prediction) if as_json else printing.prediction(prediction))
+
+
+@app.command(epilog=OVERRIDES.format("train.epochs=5"))
+def configs(
+    context: typer.Context,
+    config: Annotated[str | None, typer.Argument(metavar="[CONFIG]", help=CONFIG_HELP)] = None,
+    as_json: Json = False,
+) -> None:
+    """List the shipped configs, or print one with all of its keys."""
+    if config is None:
+        shipped = imgcls.configs()
+        print(json.dumps(shipped) if as_json else printing.table(list(shipped.items())))
+    else:
+        resolved = imgcls.configs(config, context.obj).to_dict()
+        print(json.dumps(resolved) if as_json else printing.config(resolved))

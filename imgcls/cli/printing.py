@@ -1,0 +1,76 @@
+"""Results as text for people."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+HEADLINES = (
+    "top1",
+    "top5",
+    "balanced_accuracy",
+    "roc_auc",
+    "pr_auc",
+    "map",
+    "exact_match",
+    "f1",
+    "loss",
+    "ece",
+)
+MOST_CLASSES = 30
+
+
+def text(value: object) -> str:
+    """On one line, with no character that a terminal would obey."""
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    shown = "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in shown)
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    cells = [[text(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def headline(metrics: Mapping[str, Any]) -> str:
+    names = [name for name in HEADLINES if name in metrics and (name != "top5" or len(metrics["class_names"]) > 5)]
+    lines = [f"{text(metrics['split'])} ({metrics['count']:,} images): "]
+    lines[0] += ", ".join(f"{name} {text(metrics[name])}" for name in names)
+    if metrics["trained_on"]:
+        lines.append(f"  The model was trained on {metrics['trained_on']:,} of these images.")
+    if metrics["skipped"]:
+        lines.append(f"  {metrics['skipped']:,} unreadable images were left out.")
+    return "\n".join(lines)
+
+
+def summary(result: Mapping[str, Any], workdir: str) -> str:
+    weights = result["weights"]
+    first = (
+        f"{result['steps']:,} steps in {result['seconds']:,.1f} s. {text(workdir)} serves the "
+        f"{'averaged ' if weights['averaged'] else ''}weights of step {weights['step']:,} ({weights['chosen_by']})."
+    )
+    return "\n".join([first, *(headline(result[name]) for name in ("validation", "test") if result[name])])
+
+
+def evaluation(metrics: Mapping[str, Any]) -> str:
+    columns = {name: values for name, values in metrics["per_class"].items() if name != "accuracy"}
+    rows = list(zip(metrics["class_names"], *columns.values(), strict=True))
+    title = ""
+    if len(rows) > MOST_CLASSES:
+        occurring = [number for number, count in enumerate(columns["count"]) if count]
+        rows = [rows[number] for number in sorted(occurring, key=lambda number: columns["f1"][number])[:MOST_CLASSES]]
+        title = f"The {len(rows)} classes of lowest f1 (--json has all):\n"
+    return f"{headline(metrics)}\n\n{title}{table([('class', *columns), *rows])}"
+
+
+def prediction(result: Mapping[str, Any]) -> str:
+    pairs = zip(result["labels"], result["probabilities"], strict=True)
+    return f"{text(result['path'])}: " + (
+        ", ".join(f"{text(label)} {share:.3f}" for label, share in pairs) or "no label"
+    )
+
+
+def config(resolved: Mapping[str, Any]) -> str:
+    from imgcls.config import flatten
+
+    return "\n".join(f"{key} = {value!r}" for key, value in flatten(resolved).items())

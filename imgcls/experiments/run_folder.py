@@ -1,0 +1,118 @@
+"""The files that make a folder a run, and the rules for starting or resuming in one."""
+
+import dataclasses
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from imgcls.config import Config, flatten
+from imgcls.config.validation import validate
+from imgcls.data.dataset import SPLITS, Dataset
+from imgcls.errors import UserError
+from imgcls.files import PathLike, local_path, read_json, write_json
+
+FORMAT = 1
+LIBRARIES = ("imgcls", "jax", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")
+# These may change on resuming. A source may move, since the data is compared by its content.
+HARMLESS = ("log.*", "checkpoint.*", "eval.batch_size", "data.source")
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    path: Path
+    config: Config
+    fingerprint: str
+
+    @property
+    def splits(self) -> list[str]:
+        return [name for name in SPLITS if (self.path / "splits" / f"{name}.json").exists()]
+
+    def recorded(self, split: str) -> dict[str, Any]:
+        """A split's `ids` and `digests`, what it `skipped`, and the source's split that is its `origin`."""
+        return read_json(self.path / "splits" / f"{split}.json")
+
+
+def open_run(model: PathLike) -> Run:
+    path = local_path(model)
+    stored = read_json(path / "config.json") if (path / "config.json").is_file() else None
+    if not isinstance(stored, dict) or not {"format", "versions", "fingerprint"} <= stored.keys():
+        raise UserError(f"{model} is not a run folder of imgcls." if path.exists() else f"{model} does not exist.")
+    if stored.pop("format") > FORMAT:
+        raise UserError(f"{model} was written by imgcls {stored['versions']['imgcls']}, in a newer format. Upgrade.")
+    del stored["versions"]
+    fingerprint = stored.pop("fingerprint")
+    return Run(path, validate(flatten(stored)), fingerprint)
+
+
+def resumable(workdir: Path, config: Config) -> Run | None:
+    """The run of this config that `workdir` holds, or None if it is free. Anything else there is refused."""
+    if not next(parent for parent in (workdir, *workdir.parents) if parent.exists()).is_dir():
+        raise UserError(f"The workdir {workdir} cannot be a folder: a file is in the way.")
+    if not (workdir / "config.json").exists():
+        if any(not entry.name.startswith(".") for entry in workdir.glob("*")):
+            raise UserError(f"The workdir {workdir} holds other files. Choose a new or empty folder.")
+        return None
+    run = open_run(workdir)
+    old, new = flatten(run.config.model_dump()), flatten(config.model_dump())
+    changed = [key for key in new if old[key] != new[key] and not any(fnmatch(key, each) for each in HARMLESS)]
+    if changed:
+        differences = "; ".join(f"{key} was {old[key]!r} and is now {new[key]!r}" for key in changed)
+        raise UserError(f"{workdir} holds a run of another config: {differences}. Choose another workdir.")
+    return run
+
+
+@contextmanager
+def claim(workdir: Path, config: Config, source: Dataset, dataset: Dataset, spec: Any) -> Iterator[None]:
+    """Hold the workdir against other trainers, and describe the run in it. `dataset` is `source` once split."""
+    lock = filelock.FileLock(workdir / ".lock", blocking=False)  # the system frees it if the process dies
+    try:
+        workdir.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise UserError(f"Another process is training in {workdir}.") from None
+    except OSError as error:
+        raise UserError(f"Cannot write to the workdir {workdir}: {error.strerror}.") from error
+    try:
+        run, fingerprint = resumable(workdir, config), _fingerprint(dataset)
+        if run and run.fingerprint != fingerprint:
+            raise UserError(
+                f"The images or labels differ from those that {workdir} began with. Choose another workdir."
+            )
+        versions = {name: version(name) for name in LIBRARIES}
+        header = {"format": FORMAT, "versions": versions, "fingerprint": fingerprint}
+        write_json(workdir / "config.json", header | config.model_dump())
+        write_json(workdir / "classifier.json", spec)
+        (workdir / "splits").mkdir(exist_ok=True)
+        for name, split in dataset.splits.items():
+            record = {
+                "origin": name if name in source.splits else "train",
+                "ids": split.ids.tolist(),
+                "digests": split.fact("digest").tolist(),
+                "skipped": split.skipped,
+            }
+            write_json(workdir / "splits" / f"{name}.json", record)
+        yield
+    finally:
+        lock.release()
+
+
+def _fingerprint(dataset: Dataset) -> str:
+    summary = hashlib.sha256(ascii([entry.key for entry in dataset.classes]).encode())
+    for name, split in dataset.splits.items():
+        labels = split.labels.sorted_indices()
+        summary.update(name.encode())
+        for array in (
+            split.fact("digest"),
+            labels.indptr.astype(np.int64),
+            labels.indices.astype(np.int64),
+            labels.data,
+        ):
+            summary.update(array.tobytes())
+    return summary.hexdigest()

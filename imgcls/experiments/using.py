@@ -1,0 +1,76 @@
+"""The verbs that use a trained MODEL: `load`, `predict` and `eval`."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from imgcls.config import Data, Overrides, flatten, resolve
+from imgcls.data.checks import settle_bit_depth
+from imgcls.data.dataset import SPLITS
+from imgcls.data.inputs import Images
+from imgcls.data.sources import Source, source_name
+from imgcls.errors import UserError, listing
+from imgcls.experiments.examples import examples_to_score, provenance
+from imgcls.experiments.run_folder import Run, open_run
+from imgcls.files import PathLike, read_json
+
+if TYPE_CHECKING:
+    from imgcls.classifier import Classifier, Prediction
+
+_SPLIT_KEYS = [f"data.splits.{name}" for name in SPLITS]
+# Once a model is trained, only how data is found and read may change.
+ADJUSTABLE = [
+    "data.skip_unreadable",
+    "data.bit_depth",
+    "eval.batch_size",
+    *_SPLIT_KEYS,
+    *(f"data.{name}" for name in Data.model_fields if name.endswith("_column")),
+]
+
+
+def load(model: PathLike, overrides: Overrides = None) -> "Classifier":
+    """The Classifier that a run serves."""
+    return _classifier(_adjusted(open_run(model), overrides))
+
+
+def predict(model: PathLike, images: Images, top: int | None = None, overrides: Overrides = None) -> "list[Prediction]":
+    """Label files, folders at any depth, PIL images or arrays. See `Classifier.predict`."""
+    run = _adjusted(open_run(model), overrides)
+    return _classifier(run).predict(images, top, run.config.data.skip_unreadable)
+
+
+def evaluate(
+    model: PathLike, data: Source | None = None, split: str | None = None, overrides: Overrides = None
+) -> dict[str, Any]:
+    """Score a model on its own test split, or on another split or source."""
+    run = open_run(model)
+    own_source = data is None or (source_name(data) or "") == run.config.data.source
+    run = _adjusted(run, ({} if own_source else dict.fromkeys(_SPLIT_KEYS)) | flatten(overrides or {}))
+    stored = read_json(run.path / "classifier.json")
+    name, dataset = examples_to_score(run, stored["task"], stored["classes"], data, split)
+    (examples,) = dataset.splits.values()
+    bit_depth = settle_bit_depth(dataset, run.config.data.bit_depth or stored["preprocessing"]["bit_depth"])
+
+    from imgcls import evaluation
+
+    metrics = evaluation.evaluate(_classifier(run, bit_depth), examples)
+    return metrics | provenance(name, examples, np.array(run.recorded("train")["digests"], np.uint64))
+
+
+def _adjusted(run: Run, overrides: Overrides) -> Run:
+    config = resolve(run.config.model_dump(), overrides)
+    for key in flatten(overrides or {}):
+        if key not in ADJUSTABLE:
+            raise UserError(f"{key} cannot change once a model is trained. These can: {listing(ADJUSTABLE, 20)}.")
+    return dataclasses.replace(run, config=config)
+
+
+def _classifier(run: Run, bit_depth: int | None = None) -> "Classifier":
+    from imgcls.classifier import Spec
+    from imgcls.training.serving import served_classifier
+
+    stored = read_json(run.path / "classifier.json")
+    pixels = stored["preprocessing"]
+    pixels["bit_depth"] = bit_depth or run.config.data.bit_depth or pixels["bit_depth"]
+    return served_classifier(run.path, Spec(**stored), run.config)

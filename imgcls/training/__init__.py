@@ -1,0 +1,1 @@
+"""Get a Classifier by gradient descent."""

@@ -1,0 +1,57 @@
+"""The training loss: float32, summed over classes, averaged over examples."""
+
+from collections.abc import Callable, Sequence
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from imgcls.config import Task
+from imgcls.config.schema import Train
+from imgcls.data.dataset import Class, Split
+from imgcls.errors import UserError, suggestion
+
+LossFunction = Callable[[Array, Array], Array]
+
+
+def loss_name(task: Task, wanted: str | None) -> str:
+    if wanted == "softmax" and task != "multiclass":
+        raise UserError(f"train.loss 'softmax' does not fit a {task} task. Use 'sigmoid', or leave it unset.")
+    return wanted or ("softmax" if task == "multiclass" else "sigmoid")
+
+
+def class_weights(options: Train, task: Task, classes: Sequence[Class], split: Split) -> np.ndarray:
+    """`balanced` is scikit-learn's formula; in a multi-label task, a label's negatives over its positives."""
+    if options.class_weights == "balanced":
+        counts = split.class_counts()
+        totals = len(split) - counts if task == "multilabel" else np.full_like(counts, len(split) / (counts > 0).sum())
+        return np.divide(totals, counts, out=np.ones_like(counts), where=(counts > 0) & (totals > 0))
+    weights = dict.fromkeys((entry.key for entry in classes), 1.0)
+    for key, weight in (options.class_weights or {}).items():
+        if key not in weights:
+            raise UserError(f"train.class_weights: there is no class {key!r}. {suggestion(key, weights)}")
+        weights[key] = weight
+    return np.array(list(weights.values()))
+
+
+def make_loss(task: Task, name: str, smoothing: float, weights: np.ndarray) -> LossFunction:
+    """A function of logits and of targets `[examples, classes]`, which may be soft.
+
+    An example weighs what its class does. In a multi-label task, a label's weight is on its positives.
+    """
+
+    def loss(logits: Array, targets: Array) -> Array:
+        logits = logits.astype(jnp.float32)
+        if task == "multilabel":
+            smooth = (1 - smoothing) * targets + smoothing / 2
+            terms = weights * smooth * jnp.logaddexp(0, -logits) + (1 - smooth) * jnp.logaddexp(0, logits)
+            return terms.sum(axis=1).mean()
+        smooth = jnp.asarray(optax.smooth_labels(targets, smoothing))
+        if name == "softmax":
+            losses = optax.softmax_cross_entropy(logits, smooth)
+        else:
+            losses = optax.sigmoid_binary_cross_entropy(logits, smooth[:, 1:] if task == "binary" else smooth).sum(1)
+        return ((targets * weights).sum(axis=1) * losses).mean()
+
+    return loss

@@ -1,0 +1,119 @@
+"""The training step: `(state, batch) -> (state, metrics)`, the same code on any number of devices."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from imgcls import devices
+from imgcls.augment import augment_batch
+from imgcls.config import Config, Preprocessing
+from imgcls.models import Network
+from imgcls.training.losses import LossFunction
+
+
+class State(NamedTuple):
+    step: Array  # updates so far
+    seed: Array
+    variables: Any  # `params`, and `batch_stats`
+    average: Any  # of the variables; None unless averaging is on
+    optimizer: Any
+
+    @property
+    def served(self) -> Any:
+        return self.variables if self.average is None else self.average
+
+
+class Batch(NamedTuple):
+    """Padded so that every device has whole groups to augment. The step drops the padding after that."""
+
+    images: Array  # [padded, height, width, channels], uint8
+    targets: Array  # [padded, classes]
+
+
+def initial_variables(network: Network, pixels: Preprocessing, seed: Array | int) -> dict[str, Any]:
+    images = jnp.zeros((1, *pixels.image_size, pixels.channels))
+    return {"batch_stats": {}, **network.init(jax.random.split(jax.random.key(seed))[0], images)}
+
+
+def running_average(average: Any, latest: Any, decay: float, count: Array) -> Any:
+    """An exponential average of `count` values, in which the initial one has no weight (as in Adam)."""
+    return optax.incremental_update(latest, average, (1 - decay) / -jnp.expm1(count * math.log(decay)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    """What a step is made of. Both methods are pure, and meant for `jax.jit`."""
+
+    config: Config
+    network: Network
+    loss: LossFunction
+    schedule: optax.Schedule
+    optimizer: optax.GradientTransformation
+    batch_size: int
+
+    def initial_state(self, seed: Array) -> State:
+        variables = initial_variables(self.network, self.config.data, seed)
+        average = variables if self.config.train.average_decay else None
+        return State(jnp.zeros((), jnp.int32), seed, variables, average, self.optimizer.init(variables["params"]))
+
+    def step(self, state: State, batch: Batch) -> tuple[State, dict[str, Any]]:
+        options, count = self.config.train, state.step + 1
+        key = jax.random.fold_in(jax.random.split(jax.random.key(state.seed))[1], state.step)
+        augment_key, dropout_key = jax.random.split(key)
+        images, targets = augment_batch(augment_key, *batch, self.config.augment, self.config.data)
+        loss, statistics, gradients = self._accumulate(state.variables, dropout_key, images, targets)
+
+        updates, optimizer = self.optimizer.update(gradients, state.optimizer, state.variables["params"])
+        variables = {
+            "params": optax.apply_updates(state.variables["params"], updates),
+            "batch_stats": running_average(
+                state.variables["batch_stats"], statistics, options.batch_norm_momentum, count
+            ),
+        }
+        average = (
+            running_average(state.average, variables, options.average_decay, count) if options.average_decay else None
+        )
+        metrics = {
+            "loss": loss,
+            "gradient_norm": optax.tree.norm(gradients),
+            "learning_rate": self.schedule(state.step),
+        }
+        return State(count, state.seed, variables, average, optimizer), metrics
+
+    def _accumulate(self, variables: Any, key: Array, images: Array, targets: Array) -> Any:
+        """The loss, the BatchNorm statistics and the gradients, each a mean over the parts of the batch."""
+        parts = self.config.train.accumulate
+
+        def forward(parameters: Any, key: Array, images: Array, targets: Array) -> tuple[Array, Any]:
+            images, targets = jax.lax.with_sharding_constraint((images, targets), devices.by_example())
+            result: Any = self.network.apply(
+                variables | {"params": parameters},
+                images,
+                train=True,
+                rngs={"dropout": key},
+                mutable="batch_stats",
+            )
+            output, changed = result
+            return self.loss(output.logits, targets), changed["batch_stats"]
+
+        def add_part(total: Any, part: tuple[Array, ...]) -> tuple[Any, None]:
+            (loss, statistics), gradients = jax.value_and_grad(forward, has_aux=True)(variables["params"], *part)
+            return optax.tree.add_scale(total, 1 / parts, (loss, statistics, gradients)), None
+
+        def split(array: Array) -> Array:
+            # A part takes every n-th example, so it draws alike on all devices.
+            return array[: self.batch_size].reshape(-1, parts, *array.shape[1:]).swapaxes(0, 1)
+
+        total = optax.tree.zeros_like((jnp.zeros(()), variables["batch_stats"], variables["params"]))
+        inputs = jax.random.split(key, parts), split(images), split(targets)
+        if parts > 1 and jax.default_backend() != "cpu":
+            return jax.lax.scan(add_part, total, inputs)[0]
+        # Inside a scan, even an unrolled one, XLA's convolution gradients for the CPU are 30 times slower.
+        for part in zip(*inputs, strict=True):
+            total, _ = add_part(*jax.lax.optimization_barrier((total, part)))
+        return total
