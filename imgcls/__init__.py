@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from imgcls.experiments.training import train
     from imgcls.experiments.using import evaluate as eval
     from imgcls.experiments.using import load, predict
+    from imgcls.reporting.inspection import inspect
 
 __all__ = [
     "Classifier",
@@ -18,6 +19,7 @@ __all__ = [
     "configs",
     "default_config",
     "eval",
+    "inspect",
     "load",
     "predict",
     "train",
@@ -31,6 +33,7 @@ _HOMES = {
     "configs": "config:configs",
     "default_config": "config:default_config",
     "eval": "experiments.using:evaluate",
+    "inspect": "reporting.inspection:inspect",
     "load": "experiments.using:load",
     "predict": "experiments.using:predict",
     "train": "experiments.training:train",

@@ -66,10 +66,7 @@ class Classifier:
         while batch := list(itertools.islice(images, self.batch_size)):
             # Few sizes, so few compilations: a last batch is padded like those before it.
             size = size or devices.padded_size(min(self.batch_size, 1 << (len(batch) - 1).bit_length()))
-            started = (
-                self.apply(self.variables, devices.shard(devices.pad_rows(np.stack(batch), size))),
-                len(batch),
-            )
+            started = (self.apply(self.variables, devices.shard(devices.pad_rows(np.stack(batch), size))), len(batch))
             if pending:
                 yield _fetch(*pending)  # the device works on this batch while the host finishes the last
             pending = started

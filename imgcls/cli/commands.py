@@ -63,6 +63,23 @@ def predict(
         print(json.dumps(prediction) if as_json else printing.prediction(prediction))
 
 
+@app.command(epilog=OVERRIDES.format("data.label_column=species"))
+def inspect(
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP)],
+    samples: Annotated[
+        str | None, typer.Option(metavar="FILE.png", help="Save a picture of augmented samples.")
+    ] = None,
+    config: Annotated[
+        str, typer.Option("--config", metavar="CONFIG", help="Read and augment as this config does.")
+    ] = "photos_resnet18",
+    as_json: Json = False,
+) -> None:
+    """Describe a source, and look for faults in it."""
+    findings = imgcls.inspect(source, samples, config, context.obj)
+    print(json.dumps(findings) if as_json else printing.inspection(findings))
+
+
 @app.command(epilog=OVERRIDES.format("train.epochs=5"))
 def configs(
     context: typer.Context,

@@ -3,19 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-HEADLINES = (
-    "top1",
-    "top5",
-    "balanced_accuracy",
-    "roc_auc",
-    "pr_auc",
-    "map",
-    "exact_match",
-    "f1",
-    "loss",
-    "ece",
-)
+HEADLINES = ("top1", "top5", "balanced_accuracy", "roc_auc", "pr_auc", "map", "exact_match", "f1", "loss", "ece")
 MOST_CLASSES = 30
+MOST_FINDINGS = 15
 
 
 def text(value: object) -> str:
@@ -68,6 +58,29 @@ def prediction(result: Mapping[str, Any]) -> str:
     return f"{text(result['path'])}: " + (
         ", ".join(f"{text(label)} {share:.3f}" for label, share in pairs) or "no label"
     )
+
+
+def inspection(findings: Mapping[str, Any]) -> str:
+    names, splits = findings["class_names"], findings["splits"]
+    rows = [(name, *(split["class_counts"][name] for split in splits.values())) for name in names[:MOST_CLASSES]]
+    rows += [(f"({len(names) - MOST_CLASSES:,} more)", *[""] * len(splits))] if len(names) > MOST_CLASSES else []
+    lines = [
+        f"Task: {findings['task']}, {len(names):,} classes\n",
+        table([("class", *splits), *rows, ("all images", *(split["count"] for split in splits.values()))]),
+        "",
+    ]
+    for side, span in findings["image_sizes"].items():
+        lines.append(f"{side.capitalize()}: {span['least']:,} to {span['most']:,} pixels, median {span['median']:,}")
+    if findings["imbalance"]:
+        lines.append(f"Imbalance: the commonest class has {findings['imbalance']:,.1f} times the images of the rarest")
+    lines += map(text, findings["problems"])
+    for name in ("unreadable", "duplicates_across_splits", "conflicting_duplicates", "groups_across_splits"):
+        if findings[name] is not None:
+            found = [entry if isinstance(entry, str) else " = ".join(entry) for entry in findings[name]]
+            lines.append(f"{name.replace('_', ' ').capitalize()}: {len(found):,}")
+            lines += [f"  {text(entry)}" for entry in found[:MOST_FINDINGS]]
+            lines += ["  ... (--json has all)"] if len(found) > MOST_FINDINGS else []
+    return "\n".join(lines)
 
 
 def config(resolved: Mapping[str, Any]) -> str:

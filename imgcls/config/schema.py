@@ -1,5 +1,6 @@
 """Every key of a config, with its type, range and default. docs/configs.md explains them."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -15,11 +16,12 @@ Part = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value,))
 OneOrPair = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value, value))
+CommaSeparated = BeforeValidator(lambda value: re.split(r"\s*,\s*", value) if isinstance(value, str) else value)
 Counts = Annotated[tuple[Count, ...], OneOrMore, Field(min_length=1)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 class SplitNames(Section):
@@ -47,13 +49,22 @@ class Data(Preprocessing):
     test: Part = 0.1
     split_seed: Seed = 0
     image_column: str | None = None
+    image_folder: str | None = None
     label_column: str | None = None
+    label_columns: Annotated[tuple[str, ...], CommaSeparated] | None = None
+    label_separator: str | None = None
+    split_column: str | None = None
+    group_column: str | None = None
     positive_class: str | None = None
     skip_unreadable: bool = False
     balanced: bool = False
     resident_megabytes: Whole = 1024
     lanes: Count = 16
     shuffle_window: Count = 1024
+
+    def preprocessing(self, bit_depth: int | None) -> Preprocessing:
+        kept = self.model_dump(include=set(Preprocessing.model_fields))
+        return Preprocessing.model_validate(kept | {"bit_depth": bit_depth})
 
 
 class Augment(Section):

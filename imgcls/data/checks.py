@@ -19,9 +19,12 @@ _ENTRY = np.dtype([("stamp", np.uint64), ("facts", FACTS)])
 
 def check(dataset: Dataset, skip_unreadable: bool) -> Dataset:
     """The dataset with every example's facts, less its unreadable images if those may be skipped."""
-    splits = {name: _check_split(name, split, skip_unreadable) for name, split in dataset.splits.items()}
-    for name in [name for name, split in splits.items() if not len(split)]:
-        raise UserError(f"None of the images of {name} can be read. {splits[name].skipped[0]}")
+    splits = {name: check_split(name, split, skip_unreadable) for name, split in dataset.splits.items()}
+    for name, split in splits.items():
+        if split.skipped and not len(split):
+            raise UserError(f"None of the images of {name} can be read. {split.skipped[0]}")
+        if split.skipped:
+            progress.say(f"Leaving {len(split.skipped):,} unreadable images out of {name}, first: {split.skipped[0]}")
     return dataclasses.replace(dataset, splits=splits)
 
 
@@ -36,7 +39,7 @@ def settle_bit_depth(dataset: Dataset, bit_depth: int | None) -> int | None:
     return bit_depth or 16
 
 
-def _check_split(name: str, split: Split, skip_unreadable: bool) -> Split:
+def check_split(name: str, split: Split, skip_unreadable: bool) -> Split:
     store = split.store
     entries, known = np.zeros(len(split), _ENTRY), np.zeros(len(split), bool)
     cache = store.location and files.cache_path(f"checks {CACHE_FORMAT} {store.location}", ".npy")
@@ -68,8 +71,6 @@ def _check_split(name: str, split: Split, skip_unreadable: bool) -> Split:
         if cache and known[pending].any():
             _remember(cache, entries[known])
     checked = dataclasses.replace(split, facts=entries["facts"], skipped=tuple(skipped))
-    if skipped:
-        progress.say(f"Leaving {len(skipped):,} unreadable images out of {name}. The first: {skipped[0]}")
     return checked.take(np.flatnonzero(known)) if skipped else checked
 
 

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from array import array
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -34,11 +35,13 @@ def from_numbers(numbers: np.ndarray, classes: int, describe: Callable[[int], st
     return _matrix(numbers, np.arange(len(numbers) + 1), classes, describe)
 
 
-def from_sets(sets: Sequence[Iterable[int]], classes: int, describe: Callable[[int], str]) -> csr_array:
+def from_sets(sets: Iterable[Iterable[int]], classes: int, describe: Callable[[int], str]) -> csr_array:
     """Any number of labels an example."""
-    distinct = [sorted(set(numbers)) for numbers in sets]
-    starts = np.cumsum([0, *map(len, distinct)])
-    return _matrix(np.array([number for numbers in distinct for number in numbers], int), starts, classes, describe)
+    numbers, starts = array("q"), array("q", [0])
+    for labels in sets:
+        numbers.extend(sorted(set(labels)))
+        starts.append(len(numbers))
+    return _matrix(np.array(numbers), np.array(starts), classes, describe)
 
 
 def _matrix(numbers: np.ndarray, starts: np.ndarray, classes: int, describe: Callable[[int], str]) -> csr_array:

@@ -1,6 +1,7 @@
 """Find the image files below a folder."""
 
 import os
+import re
 from collections.abc import Iterator
 
 from PIL import Image
@@ -9,23 +10,12 @@ from imgcls.data.images import FORMATS
 from imgcls.errors import UserError
 from imgcls.files import PathLike
 
-READABLE_SUFFIXES = (
-    "jpg",
-    "jpeg",
-    "jpe",
-    "jfif",
-    "png",
-    "webp",
-    "avif",
-    "tif",
-    "tiff",
-    "bmp",
-    "gif",
-    "ppm",
-    "pgm",
-)
 # The last four cannot be decoded. They are listed so that they are refused by name, not passed over.
-_SUFFIXES = {*READABLE_SUFFIXES, "apng", "dib", "mpo", "pbm", "pnm", "heic", "heif", "jxl", "jp2"}
+_SUFFIX = re.compile(r".\.(jp(e?g|e)|jfif|mpo|a?png|webp|avif|tiff?|bmp|dib|gif|p[pgbn]m|heic|heif|jxl|jp2)$", re.I)
+
+
+def has_image_suffix(name: str) -> bool:
+    return bool(_SUFFIX.search(name))
 
 
 def visible(folder: PathLike) -> list[os.DirEntry[str]]:
@@ -40,11 +30,10 @@ def visible(folder: PathLike) -> list[os.DirEntry[str]]:
 
 def is_image(entry: os.DirEntry[str]) -> bool:
     """By its extension; by its first bytes if it has none."""
-    stem, _, suffix = entry.name.lower().rpartition(".")
-    if entry.is_dir():
+    if has_image_suffix(entry.name):
+        return not entry.is_dir()
+    if os.path.splitext(entry.name)[1][1:].isalpha() or not entry.is_file():
         return False
-    if suffix in _SUFFIXES or (stem and suffix.isalpha()) or not entry.is_file():
-        return bool(stem) and suffix in _SUFFIXES
     try:
         with Image.open(entry.path, formats=FORMATS):
             return True

@@ -1,6 +1,8 @@
 """Make the splits that a source lacks: stratified, free of leaks, and decided by the images' content alone."""
 
 import dataclasses
+import itertools
+from collections import Counter
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
@@ -25,6 +27,12 @@ def make_splits(dataset: Dataset, options: Data) -> Dataset:
     parts |= {name: dataclasses.replace(parts[name], skipped=()) for name in shares}
     splits = dataset.splits | {name: part for name, part in parts.items() if len(part)}
     return dataclasses.replace(dataset, splits={name: splits[name] for name in SPLITS if name in splits})
+
+
+def groups_across_splits(dataset: Dataset) -> list[str]:
+    """The groups that a source's own splits divide."""
+    by_split = [set(split.groups) - {""} for split in dataset.splits.values() if split.groups is not None]
+    return sorted(group for group, count in Counter(itertools.chain(*by_split)).items() if count > 1)
 
 
 def assign(split: Split, shares: list[float], seed: int) -> np.ndarray:

@@ -41,10 +41,7 @@ def examples_to_score(
             split = _find_again(dataset, record, name)
         else:
             last = list(dataset.splits)[-1]
-            split, name = (
-                _given(dataset, name or last, name or last),
-                name or ("all" if last == "train" else last),
-            )
+            split, name = (_given(dataset, name or last, name or last), name or ("all" if last == "train" else last))
 
     dataset = dataclasses.replace(dataset, splits={name: split}).with_classes([Class(*entry) for entry in classes])
     dataset = check(dataset, options.skip_unreadable)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from imgcls.config import Config, ConfigLike, Overrides, Preprocessing, resolve
+from imgcls.config import Config, ConfigLike, Overrides, resolve
 from imgcls.data.checks import check, settle_bit_depth
 from imgcls.data.dataset import Dataset
 from imgcls.data.sources import Source, open_source, source_name
-from imgcls.data.splitting import make_splits
+from imgcls.data.splitting import groups_across_splits, make_splits
 from imgcls.errors import UserError, listing, suggestion
 from imgcls.experiments.examples import provenance
 from imgcls.experiments.run_folder import claim, resumable
@@ -32,8 +32,9 @@ def train(
     given = check(given, settings.data.skip_unreadable)
     _check_splits(given)
     dataset = make_splits(given, settings.data)
-    pixels = settings.data.model_dump(include=set(Preprocessing.model_fields))
-    preprocessing = Preprocessing.model_validate(pixels | {"bit_depth": settle_bit_depth(dataset, pixels["bit_depth"])})
+    preprocessing = settings.data.preprocessing(settle_bit_depth(dataset, settings.data.bit_depth))
+    if shared := groups_across_splits(dataset):
+        say(f"The source puts images of the groups {listing(shared, 5)} in several splits, which flatters the scores.")
 
     from imgcls.evaluation import evaluate
     from imgcls.training.job import make_job

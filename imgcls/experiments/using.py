@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from imgcls.config import Data, Overrides, flatten, resolve
+from imgcls.config import Overrides, flatten, resolve
 from imgcls.data.checks import settle_bit_depth
 from imgcls.data.dataset import SPLITS
 from imgcls.data.inputs import Images
@@ -18,14 +18,23 @@ from imgcls.files import PathLike, read_json
 if TYPE_CHECKING:
     from imgcls.classifier import Classifier, Prediction
 
-_SPLIT_KEYS = [f"data.splits.{name}" for name in SPLITS]
+# These describe a run's own source, and mean nothing in another.
+OWN_SOURCE = [
+    *(f"data.splits.{name}" for name in SPLITS),
+    "data.image_folder",
+    "data.split_column",
+    "data.group_column",
+]
 # Once a model is trained, only how data is found and read may change.
 ADJUSTABLE = [
     "data.skip_unreadable",
     "data.bit_depth",
+    "data.image_column",
+    "data.label_column",
+    "data.label_columns",
+    "data.label_separator",
     "eval.batch_size",
-    *_SPLIT_KEYS,
-    *(f"data.{name}" for name in Data.model_fields if name.endswith("_column")),
+    *OWN_SOURCE,
 ]
 
 
@@ -46,7 +55,7 @@ def evaluate(
     """Score a model on its own test split, or on another split or source."""
     run = open_run(model)
     own_source = data is None or (source_name(data) or "") == run.config.data.source
-    run = _adjusted(run, ({} if own_source else dict.fromkeys(_SPLIT_KEYS)) | flatten(overrides or {}))
+    run = _adjusted(run, ({} if own_source else dict.fromkeys(OWN_SOURCE)) | flatten(overrides or {}))
     stored = read_json(run.path / "classifier.json")
     name, dataset = examples_to_score(run, stored["task"], stored["classes"], data, split)
     (examples,) = dataset.splits.values()

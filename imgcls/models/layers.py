@@ -40,13 +40,7 @@ class Network(nn.Module):
 
 
 def convolve(
-    x: Array,
-    width: int,
-    size: int,
-    name: str,
-    stride: int = 1,
-    padding: int | None = None,
-    bias: bool = False,
+    x: Array, width: int, size: int, name: str, stride: int = 1, padding: int | None = None, bias: bool = False
 ) -> Array:
     """Padded alike on all sides, as in PyTorch. `SAME` would shift strided layers on even sizes."""
     padding = size // 2 if padding is None else padding

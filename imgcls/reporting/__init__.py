@@ -1,1 +1,1 @@
-"""Figures."""
+"""What is shown to people: descriptions of data, and pictures."""

@@ -58,8 +58,7 @@ class Checkpoints:
         self._manager.wait_until_finished()
         self._retention.best_step = progress.best_step
         items = ocp.args.Composite(
-            state=ocp.args.PyTreeSave(state._asdict()),
-            progress=ocp.args.JsonSave(dataclasses.asdict(progress)),
+            state=ocp.args.PyTreeSave(state._asdict()), progress=ocp.args.JsonSave(dataclasses.asdict(progress))
         )
         self._manager.save(progress.step, args=items, force=True)
 

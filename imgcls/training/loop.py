@@ -57,8 +57,7 @@ def _loop(job: Job, progress: Progress, checkpoints: Checkpoints, log: Log) -> N
                     epoch = progress.step * learner.batch_size / len(job.train)
                     loss, progress.unlogged_losses = float(np.mean(progress.unlogged_losses)), []
                     log.write(
-                        progress.step,
-                        metrics | {"loss": loss, "epoch": epoch, "images_per_second": speed} | scores,
+                        progress.step, metrics | {"loss": loss, "epoch": epoch, "images_per_second": speed} | scores
                     )
                 is_best = progress.step == progress.best_step
                 if is_best or progress.finished or progress.step % config.checkpoint.every_steps == 0:
@@ -132,11 +131,7 @@ def _judge(job: Job, progress: Progress, validation: Metrics) -> dict[str, float
 
     progress.evaluations_since_best += 1
     if progress.best_validation is None or merit(validation) > merit(progress.best_validation):
-        progress.best_step, progress.best_validation, progress.evaluations_since_best = (
-            progress.step,
-            validation,
-            0,
-        )
+        progress.best_step, progress.best_validation, progress.evaluations_since_best = (progress.step, validation, 0)
     scores = {name: value for name, value in validation.items() if isinstance(value, float)}
     shown = ", ".join(f"{name} {scores[name]:.4f}" for name in dict.fromkeys(["loss", job.metric]) if name in scores)
     say(f"Step {progress.step:,}: validation {shown}{'' if progress.evaluations_since_best else ' (best)'}")

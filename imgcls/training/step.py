@@ -92,11 +92,7 @@ class Learner:
         def forward(parameters: Any, key: Array, images: Array, targets: Array) -> tuple[Array, Any]:
             images, targets = jax.lax.with_sharding_constraint((images, targets), devices.by_example())
             result: Any = self.network.apply(
-                variables | {"params": parameters},
-                images,
-                train=True,
-                rngs={"dropout": key},
-                mutable="batch_stats",
+                variables | {"params": parameters}, images, train=True, rngs={"dropout": key}, mutable="batch_stats"
             )
             output, changed = result
             return self.loss(output.logits, targets), changed["batch_stats"]

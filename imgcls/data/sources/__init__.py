@@ -8,7 +8,7 @@ import numpy as np
 
 from imgcls.config import Data, Task
 from imgcls.data.dataset import Dataset
-from imgcls.data.sources import arrays, digits, folders, tfds
+from imgcls.data.sources import arrays, digits, paths, tfds
 from imgcls.errors import UserError, listing
 from imgcls.files import PathLike, local_path
 
@@ -26,13 +26,13 @@ def source_name(source: Source) -> str | None:
 
 def open_source(source: Source, options: Data, task: Task | None = None) -> Dataset:
     """The source's examples and labels. No image has been read yet."""
-    dataset = _read(source, options)
+    dataset = _read(source, options, task)
     if not dataset.splits:
         raise UserError(f"{source_name(source) or 'The data'} has no labelled images.")
     return _with_task(dataset, task or dataset.task)
 
 
-def _read(source: Source, options: Data) -> Dataset:
+def _read(source: Source, options: Data, task: Task | None) -> Dataset:
     if isinstance(source, Mapping | tuple):
         return arrays.read(source, options)
     if isinstance(source, str) and source in digits.SOURCES:
@@ -42,7 +42,7 @@ def _read(source: Source, options: Data) -> Dataset:
     path = local_path(source)
     if not path.exists():
         raise UserError(f"{path} does not exist. A source is a path, tfds:NAME, or one of {listing(digits.SOURCES)}.")
-    return folders.read(path, options)
+    return paths.read(path, options, task)
 
 
 def _with_task(dataset: Dataset, task: Task) -> Dataset:

@@ -46,7 +46,7 @@ def read(arrays: Mapping[str, Any] | tuple[Any, Any], options: Data, place: obje
 def _keys_by_split(arrays: Mapping[str, Any], options: Data, place: object) -> dict[str, dict[str, str]]:
     parts: dict[str, dict[str, str]] = {}
     for key in arrays:
-        if match := re.fullmatch(r"(?:(\w+)_)?(x|y|images|labels)(?:_(\w+))?", key, re.IGNORECASE):
+        if match := re.fullmatch(r"(?:(.+)_)?(x|y|images|labels)(?:_(\w+))?", key, re.IGNORECASE):
             parts.setdefault(match[1] or match[3] or "train", {})[_KINDS[match[2].lower()]] = key
     parts = {part: keys for part, keys in parts.items() if len(keys) == 2}
     if not parts:

@@ -21,6 +21,10 @@ _SOUNDS_LIKE_A_SPLIT = re.compile(
 )
 
 
+class DoubtfulLayoutError(UserError):
+    """Folders of class folders, whose names do not say which split each is."""
+
+
 def read(root: Path, options: Data) -> Dataset:
     found = {split: _class_files(root, folder) for split, folder in _split_folders(root, options).items()}
     for split in [split for split, by_class in found.items() if not by_class]:
@@ -73,7 +77,7 @@ def _split_folders(root: Path, options: Data) -> dict[str, str]:
             return choose_splits(usual, options, root)
     elif not _resemble_splits(root, inside):
         return {"train": ROOT}
-    raise UserError(
+    raise (DoubtfulLayoutError if any(inside.values()) else UserError)(
         f"The folders in {root}, {listing(inside)}, look like splits, but not all have a usual name. Name them: "
         f"{HINT}. If they are classes, use --config.data.splits.train={ROOT}"
     )
@@ -82,10 +86,15 @@ def _split_folders(root: Path, options: Data) -> dict[str, str]:
 def _resemble_splits(root: Path, inside: dict[str, set[str]]) -> bool:
     nested = {name: subfolders for name, subfolders in inside.items() if subfolders}
     nested = {name: subfolders for name, subfolders in nested.items() if not any(map(is_image, visible(root / name)))}
-    words = [re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower() for name in nested]
-    sound_like = sum(bool(_SOUNDS_LIKE_A_SPLIT.search(word)) for word in words)
+    sound_like = sum(map(_sounds_like_a_split, nested))
+    if len(inside) > 1 and all(map(_sounds_like_a_split, inside)):
+        return True
     share_subfolders = 2 <= len(nested) == len(inside) <= 3 and len(set.intersection(*nested.values())) >= 2
     return share_subfolders or (sound_like > 0 and (len(inside) <= 3 or 2 * sound_like >= len(inside)))
+
+
+def _sounds_like_a_split(name: str) -> bool:
+    return bool(_SOUNDS_LIKE_A_SPLIT.search(re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()))
 
 
 def _subfolders(folder: str) -> set[str]:

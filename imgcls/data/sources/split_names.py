@@ -6,13 +6,7 @@ from imgcls.config import Data
 from imgcls.data.dataset import SPLITS
 from imgcls.errors import UserError, listing, suggestion
 
-USUAL = {
-    "train": "train",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
-}
+USUAL = {"train": "train", "val": "validation", "valid": "validation", "validation": "validation", "test": "test"}
 HINT = "--config.data.splits.train=NAME, and likewise .validation and .test"
 
 

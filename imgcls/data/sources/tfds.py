@@ -10,8 +10,8 @@ from imgcls.config import Data
 from imgcls.data import labels
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.records import Records, Shard, read_shard
-from imgcls.data.sources.columns import choose_column
 from imgcls.data.sources.split_names import HINT, choose_splits, named_splits
+from imgcls.data.tables.columns import choose_column
 from imgcls.errors import UserError, listing
 from imgcls.progress import track
 

@@ -1,0 +1,146 @@
+"""Parquet files with the images inside, as Hugging Face's data sets have them."""
+
+import bisect
+import itertools
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from imgcls import files, progress
+from imgcls.config import Data, Task
+from imgcls.data.dataset import Dataset
+from imgcls.data.tables.assembly import PART, assemble
+from imgcls.data.tables.columns import choose_column, named_like
+from imgcls.data.tables.table import Cell, Table, as_cell, concatenate
+from imgcls.errors import UserError, listing
+
+COPY_FORMAT = 1
+
+
+def read(root: Path, paths: list[Path], options: Data, task: Task | None) -> Dataset:
+    parts = _parts(root, paths)
+    schema = _open(paths[0]).schema_arrow
+    embedded = [field.name for field in schema if _holds_bytes(field.type)]
+    if not embedded:
+        raise UserError(f"{paths[0]} has no column of images. To list files instead, save it as CSV.")
+    image_column = choose_column(
+        "image_column", options.image_column, named_like(embedded, "image") or embedded, embedded, root
+    )
+    classes = _class_names(schema)
+    free = [name for name in schema.names if name not in embedded]
+    if classes or options.label_column:
+        candidates = named_like(classes, "label") or list(classes)
+        label_column = choose_column("label_column", options.label_column, candidates, free, root)
+        options = options.model_copy(update={"label_column": label_column})
+    declared = classes.get(options.label_column or "")
+    if declared:
+        options = options.model_copy(update={"label_separator": ""})
+    label_columns = [options.label_column] if options.label_column else named_like(free, "label")
+    tables = [_table(path, parts.get(path), free, label_columns, declared) for path in paths]
+    counts = [_open(path).metadata.num_rows for path in paths]
+    names = [path.relative_to(root).as_posix() for path in paths]
+    images = [f"{name}/{row}" for name, count in zip(names, counts, strict=True) for row in range(count)]
+    store = Embedded(root, paths, counts, image_column)
+    return assemble(concatenate(str(root), tables), images, store, options, task, declared)
+
+
+class Embedded:
+    """Parquet has no random access and is often sorted by class, so the images are copied once to the cache."""
+
+    block_size = 1
+
+    def __init__(self, root: Path, paths: list[Path], counts: list[int], column: str) -> None:
+        self.location: str | None = str(root)
+        self._paths, self._starts = paths, list(itertools.accumulate(counts, initial=0))
+        self._stamps = [f"{files.stamp(path)} {column}" for path in paths]
+        self._copies = []
+        with progress.track("Unpacking Parquet files", len(paths)) as advance:
+            for path, stamp in zip(paths, self._stamps, strict=True):
+                self._copies.append(_copy(path, column, files.cache_path(f"parquet {COPY_FORMAT} {stamp}", ".arrow")))
+                advance(1)
+
+    def read(self, row: int) -> bytes:
+        number, index = self._locate(row)
+        return self._copies[number][index].as_py() or b""
+
+    def describe(self, row: int) -> str:
+        number, index = self._locate(row)
+        return f"Row {index} of {self._paths[number]}"
+
+    def stamp(self, row: int) -> str:
+        number, index = self._locate(row)
+        return f"{self._stamps[number]} {index}"
+
+    def _locate(self, row: int) -> tuple[int, int]:
+        number = bisect.bisect_right(self._starts, row) - 1
+        return number, int(row) - self._starts[number]
+
+
+def _open(path: Path) -> Any:
+    try:
+        return pq.ParquetFile(path)
+    except (OSError, pa.ArrowException) as error:
+        raise UserError(f"{path} cannot be read: {error}") from error
+
+
+def _copy(path: Path, column: str, copy: Path) -> Any:
+    if not copy.exists():
+        schema = pa.schema({"image": pa.large_binary()})
+        with files.replacing(copy) as partial, pa.ipc.new_file(partial, schema) as writer:
+            for batch in _open(path).iter_batches(256, columns=[column]):
+                images = batch[0].field("bytes") if pa.types.is_struct(batch[0].type) else batch[0]
+                writer.write(pa.record_batch([images.cast(pa.large_binary())], schema=schema))
+    return pa.ipc.open_file(pa.memory_map(os.fspath(copy))).read_all()["image"]
+
+
+def _holds_bytes(kind: Any) -> bool:
+    if pa.types.is_struct(kind):
+        return kind.get_field_index("bytes") >= 0
+    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+
+
+def _parts(root: Path, paths: list[Path]) -> dict[Path, str]:
+    """Each file's split: `train` for train-00000-of-00002.parquet, name-train.parquet and train/0000.parquet."""
+    parts = {}
+    for path in paths:
+        stem = re.sub(r"-?\d+(-of-\d+.*)?$", "", path.stem).rpartition("-")[2]
+        parts[path] = stem if stem not in ("", "part", "part.") or path.parent == root else path.parent.name
+    for part in set(parts.values()):
+        if len(folders := sorted({path.parent.relative_to(root) for path in paths if parts[path] == part})) > 1:
+            raise UserError(f"{root} holds several data sets, in {listing(folders)}. Give one of them as the source.")
+    return parts if len(set(parts.values())) > 1 else {}
+
+
+def _class_names(schema: Any) -> dict[str, list[str]]:
+    """By column, the names of a ClassLabel or of a list of them."""
+    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    inner = {name: kind[0] if isinstance(kind, list) else kind.get("feature", kind) for name, kind in features.items()}
+    return {name: kind["names"] for name, kind in inner.items() if isinstance(kind, dict) and "names" in kind}
+
+
+def _table(
+    path: Path, part: str | None, columns: list[str], label_columns: list[str], names: list[str] | None
+) -> Table:
+    def describe(row: int) -> str:
+        return f"Row {row} of {path}"
+
+    def label(row: int, value: Any) -> Any:
+        if isinstance(value, list):
+            return [label(row, item) for item in value]
+        if type(value) is not int or value == -1:
+            return None if value == -1 else value
+        if value < 0 or (names and value >= len(names)):
+            raise UserError(f"{describe(row)} has the label {value}, which is no class.")
+        return names[value] if names else value
+
+    file, cells = _open(path), dict[str, list[Cell]]()
+    for name, values in file.read([name for name in columns if name in file.schema_arrow.names]).to_pydict().items():
+        cells[name] = [
+            as_cell(label(row, value) if name in label_columns else value) for row, value in enumerate(values)
+        ]
+    return Table(str(path), cells | ({PART: [part] * file.metadata.num_rows} if part else {}), describe)

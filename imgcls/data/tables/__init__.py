@@ -1,0 +1,1 @@
+"""What manifests and Parquet files share: reading cells, and finding which columns mean what."""

@@ -1,0 +1,118 @@
+"""From a table and the store of its images to a Dataset."""
+
+from collections import Counter
+
+import numpy as np
+
+from imgcls.config import Data, Task
+from imgcls.data import labels
+from imgcls.data.dataset import Dataset, Split, Store
+from imgcls.data.sources.split_names import HINT, choose_splits, named_splits
+from imgcls.data.tables.columns import optional_column
+from imgcls.data.tables.labelling import Labels, find_labels
+from imgcls.data.tables.table import Table
+from imgcls.errors import UserError, listing
+from imgcls.progress import say
+
+PART = "\0part"  # the column that says which split's file a row came from; no file can have this name
+
+
+def assemble(
+    table: Table, images: list[str], store: Store, options: Data, task: Task | None, classes: list[str] | None = None
+) -> Dataset:
+    """`images` names each row's image, and the table has all other columns. `classes` are those it declares."""
+    named = [options.label_column, *(options.label_columns or ())]
+    free = [column for column in table.columns if column != PART]
+    unnamed = [column for column in free if column not in named]
+    split_column = (
+        PART if PART in table.columns else optional_column("split", options.split_column, unnamed, table.name)
+    )
+    group_column = optional_column("group", options.group_column, unnamed, table.name)
+    free = [column for column in free if column not in (split_column, group_column)]
+    label_columns, row_labels, flags = find_labels(table, free, options, task)
+
+    parts = {
+        split: rows
+        for split, rows in _parts(table, split_column, options).items()
+        if _labelled(table, rows, row_labels)
+    }
+    single = all(len(set(row_labels[row] or ())) == 1 for rows in parts.values() for row in rows)
+    if single:
+        parts = {split: _join_repeats(table, rows, images, row_labels, task) for split, rows in parts.items()}
+    found = (key for rows in parts.values() for row in rows for key in row_labels[row] or ())
+    keys = [labels.class_key(key) for key in (label_columns if flags else classes or labels.sorted_keys(found))]
+    _mention_lookalikes(keys)
+
+    numbers, ids = {key: number for number, key in enumerate(keys)}, _unique(images)
+    others = {name: np.array(table.text(name), object) for name in table.columns if name not in (PART, *label_columns)}
+    splits = {}
+    for split, rows in parts.items():
+        matrix = labels.from_sets(
+            ([numbers[key] for key in row_labels[row] or ()] for row in rows), len(keys), table.describe
+        )
+        columns = {name: values[rows] for name, values in others.items()}
+        splits[split] = Split(ids[rows], matrix, store, np.array(rows), columns, columns.get(group_column or PART))
+    return Dataset(labels.as_classes(keys), "multiclass" if single else "multilabel", splits, flags or bool(classes))
+
+
+def _parts(table: Table, column: str | None, options: Data) -> dict[str, list[int]]:
+    """The rows of each split."""
+    cells = table.text(column) if column else ["train"] * len(table)
+    spelling = {name.lower(): name for name in named_splits(options).values()}
+    rows: dict[str, list[int]] = {}
+    for row, cell in enumerate(cells):
+        rows.setdefault(spelling.get(cell.lower(), cell.lower()), []).append(row)
+    chosen = choose_splits(rows, options, table.name)
+    for part in [part for part in rows if part not in chosen.values()]:
+        if not part or not spelling:
+            raise UserError(
+                f"{table.describe(rows[part][0])} has the split {part!r}, which is not train, validation or test. "
+                f"Correct it, or name the splits: {HINT}. If the column holds none, use --config.data.split_column=''."
+            )
+        say(f"Leaving out the {len(rows[part]):,} rows of {part!r}, which data.splits does not name.")
+    return {split: rows[part] for split, part in chosen.items()}
+
+
+def _labelled(table: Table, rows: list[int], row_labels: list[Labels]) -> bool:
+    blank = [row for row in rows if row_labels[row] is None]
+    if 0 < len(blank) < len(rows):
+        raise UserError(f"{table.describe(blank[0])} has no label, or -1, though other rows of its split have one.")
+    return not blank
+
+
+def _join_repeats(
+    table: Table, rows: list[int], images: list[str], row_labels: list[Labels], task: Task | None
+) -> list[int]:
+    """Rows that give one image different labels are a mistake, or in a multi-label task, one example."""
+    first_rows: dict[str, int] = {}
+    kept = []
+    for row in rows:
+        first = first_rows.setdefault(images[row], row)
+        if first != row and task == "multilabel":
+            row_labels[first] = (*(row_labels[first] or ()), *(row_labels[row] or ()))
+        elif row_labels[first] != row_labels[row]:
+            raise UserError(
+                f"{table.describe(first)} labels {images[row]} as {listing(row_labels[first] or ())}, and "
+                f"{table.describe(row)} as {listing(row_labels[row] or ())}. "
+                "If it has both, add --config.task=multilabel."
+            )
+        else:
+            kept.append(row)
+    return kept
+
+
+def _unique(images: list[str]) -> np.ndarray:
+    """Ids: an image that is listed again gets `#2`."""
+    seen: Counter[str] = Counter()
+    ids = np.array(images, object)
+    for row, image in enumerate(images):
+        seen[image] += 1
+        if seen[image] > 1:
+            ids[row] = f"{image}#{seen[image]}"
+    return ids
+
+
+def _mention_lookalikes(keys: list[str]) -> None:
+    counts = Counter(key.lower() for key in keys)
+    if alike := [key for key in keys if counts[key.lower()] > 1]:
+        say(f"The labels {listing(alike)} differ only in letter case. Each is a class of its own.")

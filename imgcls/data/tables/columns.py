@@ -1,0 +1,45 @@
+"""Pick the column or feature that plays a role, without guessing."""
+
+import re
+from collections.abc import Collection
+
+from imgcls.errors import UserError, listing, suggestion
+
+USUAL_NAMES = {
+    "image": r"(image|img|photo|picture)s?(file)?(path|name)?s?|(rel|relative|full)?(file|f)?path|files?|f(ile)?names?",
+    "id": r"(image|img|photo|file)?(id|name)",
+    "label": r"labels?|class(es)?|(class|label|category)(name|id)s?|categor(y|ies)|(target|tag|genre)s?|species|breed",
+    "split": r"split|subset|partition|(data)?set",
+    "group": r"(group|patient|video)(id)?|subjectid",
+    "note": r"caption|description|title|text|(note|comment)s?|url|licen[cs]e|author|source|date|width|height",
+}
+
+
+def choose_column(key: str, named: str | None, candidates: list[str], columns: Collection[str], place: object) -> str:
+    """The column that the config's `data.{key}` names, or else the only candidate."""
+    if named is not None:
+        matches = [named] if named in columns else [name for name in columns if plain(name) == plain(named)]
+        if len(matches) != 1:
+            raise UserError(f"data.{key}: {place} has no column {named!r}. {suggestion(named, columns)}")
+        return matches[0]
+    if len(candidates) != 1:
+        role, options = key.replace("_", " "), listing(candidates or columns, 30)
+        raise UserError(f"Cannot tell the {role} of {place} among {options}. Choose with --config.data.{key}=NAME.")
+    return candidates[0]
+
+
+def plain(name: str) -> str:
+    """`File Name` and `file_name` are one name."""
+    return re.sub(r"[\W_]+", "", name.lower())
+
+
+def named_like(columns: Collection[str], role: str) -> list[str]:
+    return [column for column in columns if re.fullmatch(USUAL_NAMES[role], plain(column))]
+
+
+def optional_column(role: str, named: str | None, columns: Collection[str], place: object) -> str | None:
+    """The split or group column, if there is one. The config says that there is none with an empty name."""
+    candidates = named_like(columns, role)
+    if named == "" or (named is None and not candidates):
+        return None
+    return choose_column(f"{role}_column", named, candidates, columns, place)

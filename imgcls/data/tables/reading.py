@@ -1,0 +1,120 @@
+"""Read CSV, TSV and JSON Lines as people and spreadsheets write them."""
+
+import csv
+import io
+import itertools
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from imgcls.data.listing import has_image_suffix
+from imgcls.data.tables.columns import USUAL_NAMES, named_like
+from imgcls.data.tables.table import Cell, Table, as_cell
+from imgcls.errors import UserError
+
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
+DELIMITERS = ",;\t|"
+HEADER_WITHIN = 30  # rows that are not empty
+
+
+class _Header(NamedTuple):
+    merit: tuple[int, ...]
+    delimiter: str
+    line: int
+    names: list[str]
+
+
+def read_table(path: Path) -> Table:
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, line {line}, is not UTF-8. Save it as UTF-8 (in Excel, 'CSV UTF-8').") from error
+    if "\0" in text:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8').")
+    columns, lines = (_json_lines if path.suffix.lower() in (".jsonl", ".ndjson") else _delimited)(text, path)
+    if not lines:
+        raise UserError(f"{path} has no rows of data.")
+    return Table(str(path), columns, lambda row: f"{path}, line {lines[row]},")
+
+
+def _json_lines(text: str, path: Path) -> tuple[dict[str, list[Cell]], list[int]]:
+    columns: dict[str, list[Cell]] = {}
+    lines: list[int] = []
+    for number, line in enumerate(io.StringIO(text, newline=None), start=1):
+        if not line.strip():
+            continue
+        try:
+            row = json.loads(line, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+        except ValueError as error:
+            raise UserError(f"{path}, line {number}, is not JSON: {getattr(error, 'msg', error)}.") from error
+        if not isinstance(row, dict):
+            raise UserError(f"{path}, line {number}, is not a JSON object. Give each image one object on one line.")
+        for name in row:
+            if name not in columns:
+                columns[name] = [""] * len(lines)
+        for name, cells in columns.items():
+            cells.append(as_cell(row.get(name)))
+        lines.append(number)
+    return columns, lines
+
+
+def _delimited(text: str, path: Path) -> tuple[dict[str, list[Cell]], list[int]]:
+    header = _find_header(text, path)
+    named = {place: name for place, name in enumerate(header.names) if name}
+    for name, count in Counter(named.values()).most_common(1):
+        if count > 1:
+            raise UserError(f"{path}, line {header.line}, names {count} columns {name!r}.")
+    columns: dict[str, list[Cell]] = {name: [] for name in named.values()}
+    lines, width = [], max(named) + 1
+    for line, row in _rows(text, header.delimiter, header.line, path):
+        if row == header.names:  # the header itself, or that of a second table pasted below
+            continue
+        if any(row[width:]):
+            raise UserError(
+                f"{path}, line {line}, has more cells than its header has names. "
+                f"Put quotes around a cell that contains {header.delimiter!r}."
+            )
+        for place, name in named.items():
+            columns[name].append(sys.intern(row[place]) if place < len(row) else "")
+        lines.append(line)
+    return columns, lines
+
+
+def _rows(text: str, delimiter: str, start: int, path: Path | None) -> Iterator[tuple[int, list[str]]]:
+    """Rows that are neither empty nor comments, from line `start`. Given a `path`, broken quotes are an error."""
+    lines = itertools.islice(io.StringIO(text, newline=""), start - 1, None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=path is not None)
+    line = start
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells) and not (len(cells) == 1 and cells[0].startswith("# ")):
+                yield line, cells
+            line = start + reader.line_num
+    except csv.Error as error:
+        if path:
+            raise UserError(f"{path}, line {line}, has a quote that is open or misplaced: {error}.") from error
+
+
+def _find_header(text: str, path: Path) -> _Header:
+    """Above the first file name, the row with the most usual column names; else the first that spans the table."""
+    candidates = []
+    for delimiter in DELIMITERS:
+        rows = list(itertools.islice(_rows(text[:1_000_000], delimiter, 1, None), HEADER_WITHIN))
+        widths = Counter(len(row) for _, row in rows)
+        for line, row in itertools.takewhile(lambda entry: not any(map(has_image_suffix, entry[1])), rows):
+            if sum(map(bool, row)) > 1:
+                usual = sum(bool(named_like(row, role)) for role in USUAL_NAMES if role != "note")
+                candidates.append(_Header((usual, widths[len(row)], -line), delimiter, line, row))
+    if not candidates:
+        raise UserError(
+            f"{path} has no header of two or more columns. Begin it with a line of names such as path,label, "
+            "and separate cells with commas, semicolons or tabs."
+        )
+    return max(candidates)

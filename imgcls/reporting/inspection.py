@@ -1,0 +1,94 @@
+"""The verb `inspect`: what a source holds, and what is wrong with it."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from scipy.sparse import vstack
+
+from imgcls.config import ConfigLike, Overrides, resolve
+from imgcls.data.checks import check_split, settle_bit_depth
+from imgcls.data.dataset import Dataset
+from imgcls.data.sources import Source, open_source
+from imgcls.data.splitting import groups_across_splits
+from imgcls.errors import UserError
+from imgcls.files import PathLike, local_path
+
+
+def inspect(
+    source: Source, samples: PathLike | None = None, config: ConfigLike = "photos_resnet18", overrides: Overrides = None
+) -> dict[str, Any]:
+    """Describe `source`, read as `config` would read it. `samples` names a picture of its augmentation to save."""
+    settings, picture = resolve(config, overrides), local_path(samples) if samples else None
+    if picture and (picture.suffix.lower() != ".png" or not picture.parent.is_dir()):
+        raise UserError(f"The picture of samples, {samples}, must be a .png in a folder that exists.")
+    dataset = open_source(source, settings.data, settings.task)
+    splits = {name: check_split(name, split, skip_unreadable=True) for name, split in dataset.splits.items()}
+    dataset = dataclasses.replace(dataset, splits=splits)
+    names, first = [entry.name for entry in dataset.classes], next(iter(splits.values()))
+    problems = []
+    try:
+        settle_bit_depth(dataset, settings.data.bit_depth)
+    except UserError as error:
+        problems.append(str(error))
+    if picture:
+        from imgcls.reporting.samples import save_samples
+
+        save_samples(picture, first, names, settings, settle_bit_depth(dataset, settings.data.bit_depth))
+    counts = first.class_counts()
+    return {
+        "task": dataset.task,
+        "class_names": names,
+        "splits": {
+            name: {
+                "count": len(split),
+                "class_counts": dict(zip(names, map(_number, split.class_counts()), strict=True)),
+            }
+            for name, split in splits.items()
+        },
+        "image_sizes": _sizes(dataset),
+        "imbalance": float(counts.max() / counts[counts > 0].min()) if counts.any() else None,
+        "problems": problems,
+        "unreadable": [message for split in splits.values() for message in split.skipped],
+        **_duplicates(dataset),
+        "groups_across_splits": None if first.groups is None else groups_across_splits(dataset),
+    }
+
+
+def _number(count: float) -> float:
+    """Whole, unless labels are soft."""
+    return int(count) if count.is_integer() else float(count)
+
+
+def _facts(dataset: Dataset, name: str) -> np.ndarray:
+    return np.concatenate([split.fact(name) for split in dataset.splits.values()])
+
+
+def _sizes(dataset: Dataset) -> dict[str, dict[str, int]]:
+    sides = {side: _facts(dataset, side) for side in ("height", "width")}
+    return {
+        side: {"least": int(values.min()), "median": int(np.median(values)), "most": int(values.max())}
+        for side, values in sides.items()
+        if len(values)
+    }
+
+
+def _duplicates(dataset: Dataset) -> dict[str, list[list[str]]]:
+    """The ids of byte-identical images that lie in different splits, and of those that have different labels."""
+    splits = list(dataset.splits.values())
+    _, image_of, copies = np.unique(_facts(dataset, "digest"), return_inverse=True, return_counts=True)
+    ids = np.concatenate([split.ids for split in splits])
+    side = np.repeat(np.arange(len(splits)), [len(split) for split in splits])
+    labels = vstack([split.labels for split in splits], format="csr").sorted_indices()
+
+    def label(position: int) -> tuple[bytes, bytes]:
+        entries = slice(*labels.indptr[position : position + 2])
+        return labels.indices[entries].tobytes(), labels.data[entries].tobytes()
+
+    sets: dict[int, list[int]] = {}
+    for position in np.flatnonzero(copies[image_of] > 1).tolist():
+        sets.setdefault(image_of[position], []).append(position)
+    return {
+        "duplicates_across_splits": [ids[same].tolist() for same in sets.values() if len(set(side[same])) > 1],
+        "conflicting_duplicates": [ids[same].tolist() for same in sets.values() if len(set(map(label, same))) > 1],
+    }
