@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import functools
 import runpy
 import traceback
 from collections.abc import Mapping
@@ -46,15 +47,20 @@ def resolve(config: ConfigLike, overrides: Overrides = None) -> Config:
     changes = {key: _parse(key, value) for key, value in flatten(overrides or {}).items()}
     if not isinstance(config, ConfigDict | Mapping):
         config = _run_file(config)
-    flat = flatten(_follow_references(config, changes) if isinstance(config, ConfigDict) else config)
-    names = flat.get("model.name", Config().model.name), changes.get("model.name")
-    if names[1] and len({named(str(name))["family"] for name in names}) > 1:
+    flat = flatten(config.to_dict() if isinstance(config, ConfigDict) else config)
+    old_name = flat.get("model.name", Config().model.name)
+    if isinstance(config, ConfigDict):
+        flat = flatten(_follow_references(config, {key: changes[key] for key in changes if key in flat}))
+    if "model.name" in changes and named(str(old_name))["family"] != named(str(changes["model.name"]))["family"]:
         flat = {key: value for key, value in flat.items() if not key.startswith("model.")}
     return validate(flat | changes)
 
 
 def _editable(config: Config) -> ConfigDict:
-    return ConfigDict(config.model_dump(), type_safe=False).lock()
+    # Not converted further down: the class names in train.class_weights may have dots, which a ConfigDict refuses.
+    section = functools.partial(ConfigDict, type_safe=False, convert_dict=False)
+    values = config.model_dump()
+    return section({key: section(value) if isinstance(value, dict) else value for key, value in values.items()}).lock()
 
 
 def _shipped() -> dict[str, Path]:
@@ -79,12 +85,11 @@ def _run_file(name: PathLike) -> ConfigDict:
 def _follow_references(config: ConfigDict, changes: Mapping[str, Any]) -> dict[str, Any]:
     """The config's values once `changes` have reached those that are derived with `get_ref`."""
     config = copy.deepcopy(config)
-    present = flatten(config.to_dict())
     try:
         with config.unlocked(), config.ignore_type():
-            for key in present.keys() & changes.keys():
+            for key, value in changes.items():
                 section, _, name = key.rpartition(".")
-                (config[section] if section else config)[name] = changes[key]
+                (config[section] if section else config)[name] = value
         return config.to_dict()
     except (TypeError, ValueError, ArithmeticError) as error:
         raise UserError(f"A value derived from {dict(changes)} cannot be computed: {error}") from error

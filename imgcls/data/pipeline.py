@@ -8,7 +8,7 @@ import numpy as np
 
 from imgcls.config import Config, Preprocessing
 from imgcls.data.dataset import Split
-from imgcls.data.images import decode, reading
+from imgcls.data.images import decode, digest, reading
 from imgcls.data.order import CROP_STREAM
 from imgcls.data.preprocessing import central_box, random_box
 from imgcls.errors import UserError
@@ -67,6 +67,8 @@ def _encoded_batches(
         right, bottom = max(round(box[2]), left + 1), max(round(box[3]), top + 1)
         with reading(split.store.describe(split.rows[position])):
             raw = split.store.read(split.rows[position])
+            if isinstance(raw, bytes) and digest(raw) != split.fact("digest")[position]:
+                raise UserError("it has changed since training began.")
             if not (plain[position] and isinstance(raw, bytes)):
                 raw = decode(raw, options.channels, options.bit_depth).crop((left, top, right, bottom)).tobytes()
         return raw, bool(plain[position]), (top, left, bottom - top, right - left)

@@ -109,9 +109,9 @@ def _records(path: str, index: int, count: int, offset: int) -> Iterator[bytes]:
 
 def _feature(record: bytes, key: str) -> Any:
     from google.protobuf.message import DecodeError
-    from tensorflow_datasets.proto.tf_example_pb2 import Example
+    from tensorflow_datasets.proto import tf_example_pb2
 
     try:
-        return Example.FromString(record).features.feature[key]
+        return tf_example_pb2.Example.FromString(record).features.feature[key]
     except DecodeError as error:
         raise ValueError("a record is damaged") from error

@@ -42,7 +42,7 @@ class Run:
 def open_run(model: PathLike) -> Run:
     path = local_path(model)
     stored = read_json(path / "config.json") if (path / "config.json").is_file() else None
-    if not isinstance(stored, dict) or not {"format", "versions", "fingerprint"} <= stored.keys():
+    if not isinstance(stored, dict) or "imgcls" not in stored.get("versions", ()):
         raise UserError(f"{model} is not a run folder of imgcls." if path.exists() else f"{model} does not exist.")
     if stored.pop("format") > FORMAT:
         raise UserError(f"{model} was written by imgcls {stored['versions']['imgcls']}, in a newer format. Upgrade.")

@@ -1,0 +1,39 @@
+import os
+
+os.environ["NO_GCE_CHECK"] = "true"
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from imgcls import devices
+
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_default_matmul_precision", "highest")
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def mesh_of(count):
+    return lambda: jax.sharding.Mesh(np.array(jax.devices()[:count]), (devices.BATCH_AXIS,))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_device_and_a_private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("IMGCLS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("tfds")))
+        patch.setattr(devices, "mesh", mesh_of(1))
+        yield
+
+
+@pytest.fixture
+def use_devices(monkeypatch):
+    def use(count):
+        if jax.device_count() < count:
+            pytest.skip(f"needs {count} devices")
+        monkeypatch.setattr(devices, "mesh", mesh_of(count))
+
+    return use
