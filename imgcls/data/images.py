@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ Raw = bytes | np.ndarray | Image.Image
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM")
 PIXEL_LIMIT = 500_000_000
 DARK_PEAK = 2**12  # 16-bit pixels that all lie below this are a 12-bit scan, or less
+ROUNDING = 1e-3  # how far float pixels may stray outside 0 to 1
 FACTS = np.dtype(
     [
         ("digest", np.uint64),  # of the bytes
@@ -56,7 +58,7 @@ def reading(name: str) -> Iterator[None]:
         raise UnreadableError(f"{name} has more than {PIXEL_LIMIT:,} pixels, which is the limit.") from error
     except Image.UnidentifiedImageError as error:
         raise UnreadableError(f"{name} is empty, damaged, or none of {', '.join(FORMATS)}.") from error
-    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError, struct.error) as error:
         raise UnreadableError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
 
 
@@ -85,10 +87,8 @@ def examine(raw: bytes | np.ndarray) -> tuple[int, int, int, int, bool]:
     width, height = image.size
     image.draft(None, (1, 1))  # a JPEG at an eighth of its size: the whole file is parsed all the same
     image, deep = _load(image, raw)
-    if image.mode == "F":
-        as_pixels(np.asarray(image))
     turn = _turn(image)
-    if turn is not None and turn >= Image.Transpose.ROTATE_90 and turn != Image.Transpose.ROTATE_180:
+    if turn in [_TO_UPRIGHT[orientation] for orientation in (5, 6, 7, 8)]:
         width, height = height, width
     plain = image.format == "JPEG" and image.mode in ("L", "RGB") and turn is None
     plain = plain and raw.endswith(b"\xff\xd9") and width * height < _TENSORFLOW_PIXEL_LIMIT
@@ -106,7 +106,7 @@ def as_pixels(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind == "u" and array.dtype.itemsize <= 2:
         return array.astype(array.dtype.newbyteorder("="), copy=False)
     top = 1 if array.dtype.kind in "bf" else 255
-    if not 0 <= array.min() <= array.max() <= top:
+    if not -ROUNDING <= float(array.min()) <= float(array.max()) <= top + ROUNDING:
         raise UserError(
             f"its {array.dtype} pixels run from {array.min():g} to {array.max():g}. "
             "Give floats from 0 to 1, or whole numbers from 0 to 255 as uint8."
@@ -139,6 +139,8 @@ def _load(image: Image.Image, raw: Raw) -> tuple[Image.Image, np.ndarray | None]
     """The image with its pixels read, and those pixels at full depth if they have more than 8 bits."""
     deep_file = isinstance(raw, bytes) and image.format in ("PNG", "TIFF") and ";16" in str(vars(image)["tile"][:1])
     image.load()
+    if image.mode == "F" and not ((np.asarray(image) >= 0) & (np.asarray(image) <= 1)).all():
+        raise ValueError("its float pixels are not all from 0 to 1")
     if image.mode.startswith("I"):
         deep = np.asarray(image)
         if deep.min() < 0:
@@ -158,7 +160,10 @@ def _load(image: Image.Image, raw: Raw) -> tuple[Image.Image, np.ndarray | None]
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:
-    return _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    try:
+        return _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, struct.error):  # damaged EXIF, which viewers ignore too
+        return None
 
 
 def _to_eight_bits(image: Image.Image, deep: np.ndarray, bit_depth: int | None) -> Image.Image:

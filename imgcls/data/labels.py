@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from array import array
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from imgcls.data.dataset import Class
-from imgcls.errors import UserError, listing
+from imgcls.errors import UserError
 
 
 def class_key(text: str) -> str:
@@ -22,12 +23,14 @@ def sorted_keys(keys: Iterable[str]) -> list[str]:
     return sorted(set(keys), key=lambda key: (re.sub("[0-9]+", lambda digits: digits[0].zfill(20), key), key))
 
 
+def distinct_names(names: list[str]) -> list[str]:
+    """Some sources give two classes one name, as ImageNet does `crane`. Those get their numbers too."""
+    counts = Counter(names)
+    return [name if counts[name] == 1 else f"{name} ({number})" for number, name in enumerate(names)]
+
+
 def as_classes(keys: Iterable[str]) -> tuple[Class, ...]:
-    classes = tuple(Class(key, key) for key in map(class_key, keys))
-    if len(set(classes)) < len(classes):
-        repeated = {entry.key for entry in classes if classes.count(entry) > 1}
-        raise UserError(f"The source names more than one class {listing(sorted(repeated))}.")
-    return classes
+    return tuple(Class(key, key) for key in distinct_names(list(map(class_key, keys))))
 
 
 def from_numbers(numbers: np.ndarray, classes: int, describe: Callable[[int], str]) -> csr_array:

@@ -62,9 +62,11 @@ def assign(split: Split, shares: list[float], seed: int) -> np.ndarray:
             wanted = due + np.clip(owed[side - 1], -1, 1) - sizes[sides[stratum_units] == side].sum()
             free = np.flatnonzero(sides[stratum_units] == _FREE)
             sides[stratum_units[free[_fill(sizes[free], wanted)]]] = side
+            if due >= 1 and len(free) and side not in sides[stratum_units]:  # large groups: better over than none
+                sides[stratum_units[free[sizes[free].argmin()]]] = side
             owed[side - 1] += due - sizes[sides[stratum_units] == side].sum()
         sides[stratum_units[sides[stratum_units] == _FREE]] = _TRAIN
-    return _none_empty(sides, len(shares), strata)[unit_of]
+    return sides[unit_of]
 
 
 def units(split: Split, seed: int) -> np.ndarray:
@@ -105,14 +107,3 @@ def _fill(sizes: np.ndarray, wanted: float) -> list[int]:
             taken.append(index)
             wanted -= size
     return taken
-
-
-def _none_empty(sides: np.ndarray, held_out: int, strata: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """Where the units are few or large, give an empty side one that training can spare."""
-    for side in set(range(1, held_out + 1)) - set(sides.tolist()):
-        spare = sides == _TRAIN
-        for stratum_units, _ in strata:
-            trained = stratum_units[sides[stratum_units] == _TRAIN]
-            spare[trained] &= len(trained) > 1
-        sides[np.flatnonzero(spare)[:1]] = side
-    return sides

@@ -9,12 +9,12 @@ from imgcls.config import Task
 from imgcls.config.schema import SplitNames
 from imgcls.data.checks import check
 from imgcls.data.dataset import SPLITS, Class, Dataset, Split
-from imgcls.data.sources import Source, open_source
+from imgcls.data.sources import Source, open_source, source_name
 from imgcls.data.sources.split_names import USUAL
 from imgcls.errors import UserError, listing
 from imgcls.experiments.run_folder import Run
 
-_CHANGED = "The run's examples cannot be scored again. To score the data as it is now, give it with --data."
+_CHANGED = "The run's examples cannot be scored again. To score the data as it is now, give --data and no --split."
 
 
 def examples_to_score(
@@ -36,7 +36,7 @@ def examples_to_score(
         split = _find_again(dataset, record, name)
     else:
         dataset = open_source(source, options, task)
-        if name and name not in dataset.splits and name in run.splits:  # the run's own data, moved
+        if name and name in run.splits and (name not in dataset.splits or source_name(source) == options.source):
             record = run.recorded(name)
             split = _find_again(dataset, record, name)
         else:

@@ -12,6 +12,7 @@ from imgcls.data.dataset import Dataset
 from imgcls.data.sources import Source, open_source
 from imgcls.data.splitting import groups_across_splits
 from imgcls.errors import UserError
+from imgcls.experiments.trainable import check_splits, ordered_classes
 from imgcls.files import PathLike, local_path
 
 
@@ -27,10 +28,14 @@ def inspect(
     dataset = dataclasses.replace(dataset, splits=splits)
     names, first = [entry.name for entry in dataset.classes], next(iter(splits.values()))
     problems = []
-    try:
-        settle_bit_depth(dataset, settings.data.bit_depth)
-    except UserError as error:
-        problems.append(str(error))
+    for check in (
+        lambda: check_splits(ordered_classes(dataset, settings)),
+        lambda: settle_bit_depth(dataset, settings.data.bit_depth),
+    ):
+        try:
+            check()
+        except UserError as error:
+            problems.append(f"Training would be refused: {error}")
     if picture:
         from imgcls.reporting.samples import save_samples
 

@@ -82,6 +82,11 @@ def test_every_kind_of_image_becomes_uint8_rgb(data, colour):
     np.testing.assert_allclose(pixels[0, 0], colour, atol=2)
 
 
+@pytest.mark.parametrize("exif", [b"Exif\0\0II*\0", b"Exif\0\0nonsense"])
+def test_damaged_exif_is_ignored(exif):
+    np.testing.assert_array_equal(decode(encode(UPRIGHT, exif=exif), 3, None), UPRIGHT)
+
+
 def test_depth_is_scaled_by_the_stated_bits_and_never_by_the_image():
     colour = png(1, 1, 16, 2, b"\0" + struct.pack(">3H", 4095, 2100, 100))
     assert decode(colour, 3, 12).getpixel((0, 0)) == (255, 131, 6)

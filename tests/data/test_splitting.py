@@ -75,6 +75,12 @@ def test_a_few_large_groups_still_give_every_split():
     }
 
 
+def test_every_class_is_scored_though_its_groups_are_large():
+    labels = np.arange(1000) // 200
+    result = sides(range(1000), labels, list(map(str, np.arange(1000) // 50)))
+    assert np.bincount(labels[result == "test"]).tolist() == [50] * 5
+
+
 def test_the_split_seed_decides():
     first, again, other = (sides(range(100), np.arange(100) % 2, split_seed=seed).tolist() for seed in (0, 0, 1))
     assert first == again != other

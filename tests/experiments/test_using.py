@@ -51,6 +51,7 @@ def test_eval_scores_the_recorded_examples_or_refuses(tmp_path):
     assert imgcls.eval(run) == summary["test"]
     assert imgcls.eval(run, split="val") == summary["validation"]
     assert imgcls.eval(run, shutil.copytree(data, tmp_path / "copy"), "test") == summary["test"]
+    assert imgcls.eval(run, data, "train")["count"] == 24
     class_folders(data)
     with pytest.raises(UserError, match="changed since the run began"):
         imgcls.eval(run)

@@ -1,6 +1,7 @@
 """Recognise a SOURCE and read it into a Dataset."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,6 +20,8 @@ def source_name(source: Source) -> str | None:
     """What finds the source again from any folder. Arrays in memory have no such name."""
     if isinstance(source, Mapping | tuple):
         return None
+    if not isinstance(source, str | os.PathLike):
+        raise UserError(f"Give arrays as a tuple, (images, labels), or as a dict, not as {type(source).__name__}.")
     if isinstance(source, str) and (source in digits.SOURCES or source.startswith("tfds:")):
         return source
     return str(local_path(source))
@@ -26,9 +29,9 @@ def source_name(source: Source) -> str | None:
 
 def open_source(source: Source, options: Data, task: Task | None = None) -> Dataset:
     """The source's examples and labels. No image has been read yet."""
-    dataset = _read(source, options, task)
+    name, dataset = source_name(source), _read(source, options, task)
     if not dataset.splits:
-        raise UserError(f"{source_name(source) or 'The data'} has no labelled images.")
+        raise UserError(f"{name or 'The data'} has no labelled images.")
     return _with_task(dataset, task or dataset.task)
 
 

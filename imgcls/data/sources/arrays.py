@@ -13,6 +13,7 @@ from imgcls.data.dataset import Dataset, Split
 from imgcls.data.images import as_pixels, reading
 from imgcls.data.sources.split_names import HINT, choose_splits, named_splits
 from imgcls.data.stores import Arrays
+from imgcls.data.tables.table import as_cell
 from imgcls.errors import UserError, listing
 
 TOLERANCE = 1e-3  # of a soft label's sum
@@ -21,13 +22,17 @@ _KINDS = {"x": "images", "images": "images", "y": "labels", "labels": "labels"}
 
 def read(arrays: Mapping[str, Any] | tuple[Any, Any], options: Data, place: object = "the arrays") -> Dataset:
     if isinstance(arrays, tuple):
-        arrays = dict(zip(("images", "labels"), arrays, strict=False))
+        if len(arrays) != 2:
+            raise UserError(f"A tuple of arrays must be (images, labels), but this one has {len(arrays)} items.")
+        keras = all(isinstance(part, tuple) and len(part) == 2 for part in arrays)  # as its load_data() returns
+        names = ["x_train", "y_train", "x_test", "y_test"] if keras else ["images", "labels"]
+        arrays = dict(zip(names, sum(arrays, ()) if keras else arrays, strict=True))
     keys = _keys_by_split(arrays, options, place)
     values = {split: _label_array(arrays[names["labels"]], names["labels"]) for split, names in keys.items()}
     values = {split: array for split, array in values.items() if not _is_unlabelled(array)}
     if len({(array.shape[1:], array.dtype.kind == "U") for array in values.values()}) > 1:
         raise UserError(f"The labels of {place} differ in shape or type from split to split.")
-    declared = [str(name) for name in arrays["class_names"]] if "class_names" in arrays else None
+    declared = list(map(_text, np.ravel(arrays["class_names"]))) if "class_names" in arrays else None
     names = declared or _implied_classes(list(values.values()))
     splits = {}
     for split, array in values.items():
@@ -47,7 +52,9 @@ def _keys_by_split(arrays: Mapping[str, Any], options: Data, place: object) -> d
     parts: dict[str, dict[str, str]] = {}
     for key in arrays:
         if match := re.fullmatch(r"(?:(.+)_)?(x|y|images|labels)(?:_(\w+))?", key, re.IGNORECASE):
-            parts.setdefault(match[1] or match[3] or "train", {})[_KINDS[match[2].lower()]] = key
+            parts.setdefault((match[1] or match[3] or "train").lower(), {})[_KINDS[match[2].lower()]] = key
+    if lone := [keys["labels"] for keys in parts.values() if "images" not in keys]:
+        raise UserError(f"The labels {listing(lone)} in {place} have no images under a matching name.")
     parts = {part: keys for part, keys in parts.items() if len(keys) == 2}
     if not parts:
         raise UserError(
@@ -68,22 +75,31 @@ def _image_array(values: Any, name: str) -> np.ndarray:
         images = images[..., None] if images.ndim == 3 else images
         if images.ndim != 4 or images.shape[3] not in (1, 3, 4) or not images.size:
             raise UserError(f"its shape is {images.shape}, not [images, height, width] with 1, 3 or 4 channels.")
-        if images.dtype.kind == "f" and images.min() >= 0 and 1 < images.max() <= 255:
+        if images.dtype.kind == "f" and images.min() >= 0 and 2 <= images.max() <= 255:
             images = images / 255
         return as_pixels(images)
 
 
 def _label_array(values: Any, name: str) -> np.ndarray:
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise UserError(f"The rows of {name} differ in length. Give several labels as a 0/1 matrix.") from error
     array = array[:, 0] if array.shape[1:] == (1,) else array
     if array.ndim not in (1, 2) or (array.ndim == 2 and array.dtype.kind not in "buif"):
         raise UserError(f"{name} must hold a label for each image, or a row of numbers for each.")
-    if array.dtype.kind == "O":
-        return np.array(["" if value is None or value != value else str(value) for value in array], str)
+    if array.dtype.kind == "O" and all(isinstance(value, int) for value in array):
+        array = array.astype(np.int64)
+    if array.dtype.kind in "OS":
+        return np.array(list(map(_text, array)), str)
     if array.dtype.kind == "f" and array.ndim == 1:
         for row in np.flatnonzero(~np.isfinite(array) | (array != np.round(array)))[:1]:
             raise UserError(f"Row {row} of {name} has the label {array[row]}, which is not a whole number.")
-    return array if array.ndim == 2 else array.astype(str if array.dtype.kind in "SU" else np.int64)
+    return array if array.ndim == 2 else array.astype(str if array.dtype.kind == "U" else np.int64)
+
+
+def _text(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(as_cell(value))
 
 
 def _is_unlabelled(array: np.ndarray) -> bool:

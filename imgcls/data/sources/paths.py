@@ -1,6 +1,8 @@
 """Tell which kind of source a file or folder is, and read it."""
 
+import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from imgcls.config import Data, Task
@@ -22,9 +24,11 @@ def read(path: Path, options: Data, task: Task | None) -> Dataset:
 def _read_file(path: Path, options: Data, task: Task | None) -> Dataset:
     suffix = path.suffix.lower()
     if suffix in (*SUFFIXES, ".txt"):
-        return manifests.read(path.parent, {None: path}, options, task)
+        return manifests.read(path.parent, {manifests.WHOLE: path}, options, task)
     if suffix == ".parquet":
-        return _read_parquet(path.parent, [path], options, task)
+        from imgcls.data.sources import parquet  # PyArrow is slow to import
+
+        return parquet.read(path.parent, [path], options, task)
     if suffix == ".npz":
         return arrays.read(array_files.read_npz(path), options, path)
     if match := array_files.IDX_NAME.fullmatch(path.name):
@@ -37,30 +41,73 @@ def _read_file(path: Path, options: Data, task: Task | None) -> Dataset:
 
 
 def _read_folder(root: Path, options: Data, task: Task | None) -> Dataset:
-    """Class folders come first, so that a stray table beside them is not data."""
-    tables, found, failure = _manifests(root, options), None, None
-    try:
-        found = folders.read(root, options)
-    except UserError as error:
-        failure = error
-    if found and found.splits:
-        generic = any(_HOLDS_IMAGES.fullmatch(entry.key) for entry in found.classes)
-        if not (tables and (generic or (len(found.classes) == 1 and None not in tables))):
-            for table in tables.values() if None not in tables else ():
-                say(f"Reading class folders. To use {table} instead, give it as the source.")
-            return found
     if idx := [file for file in _files(root) if array_files.IDX_NAME.fullmatch(file.name)]:
         return arrays.read(array_files.read_idx(idx), options, root)
-    if parquet := [file for file in _files(root, depth=2) if file.suffix == ".parquet"]:
-        return _read_parquet(root, parquet, options, task)
-    if tables and not isinstance(failure, folders.DoubtfulLayoutError):
-        return manifests.read(root, tables, options, task)
-    if others := [file.name for file in _files(root) if file.suffix.lower() in (*SUFFIXES, ".npz")]:
-        raise UserError(f"{failure or f'{root} has no class folders.'} Or give one of {listing(others)} as the source.")
-    raise failure or UserError(f"{root} has no labelled images.")
+    if found := [file for file in _files(root, depth=2) if file.suffix == ".parquet"]:
+        from imgcls.data.sources import parquet
+
+        if found := list(filter(parquet.image_columns, found)):
+            return parquet.read(root, found, options, task)
+    by_folder = _attempt(lambda: folders.read(root, options))
+    if tables := _manifests(root, options):
+        return _choose(by_folder, _attempt(lambda: manifests.read(root, tables, options, task)), tables, options)
+    if isinstance(by_folder, Dataset) and options.group_column:
+        raise UserError(f"data.group_column needs a manifest, but {root} has class folders.")
+    if isinstance(by_folder, Dataset):
+        return by_folder
+    others = [file.name for file in _files(root) if file.suffix.lower() in (*SUFFIXES, ".npz")]
+    raise UserError(f"{by_folder} Or give one of {listing(others)} as the source.") if others else by_folder
 
 
-def _manifests(root: Path, options: Data) -> dict[str | None, Path]:
+def _attempt(reader: Callable[[], Dataset]) -> Dataset | UserError:
+    try:
+        return reader()
+    except UserError as error:
+        return error
+
+
+def _choose(
+    by_folder: Dataset | UserError, by_table: Dataset | UserError, tables: dict[str, Path], options: Data
+) -> Dataset:
+    """A table that lies beside folders of images may be their labels, or a stray file."""
+    names = listing(tables.values())
+    keys = [entry.key for entry in by_folder.classes] if isinstance(by_folder, Dataset) else []
+    not_classes = any(map(_HOLDS_IMAGES.fullmatch, keys))
+    if isinstance(by_table, UserError):
+        if isinstance(by_folder, UserError) or not_classes:
+            raise UserError(f"{by_table} Nor can it be read as class folders. {by_folder if not keys else ''}".strip())
+        say(f"Reading class folders, and passing over {names}: {by_table}")
+        return by_folder
+    meant = manifests.WHOLE not in tables or tables[manifests.WHOLE].stem == "metadata"
+    asked = options.label_column or options.label_columns or options.group_column or options.split_column
+    if isinstance(by_folder, UserError) or len(keys) < 2 or not_classes or meant or asked:
+        say(f"Reading the labels from {names}.")
+        return by_table
+    if not _adds_nothing(by_table, by_folder):
+        raise UserError(
+            f"{names} gives other labels, splits or groups than the folders beside it do. "
+            "Give it as the source to use it, or move it away to use the folders."
+        )
+    return by_folder
+
+
+def _adds_nothing(by_table: Dataset, by_folder: Dataset) -> bool:
+    """Whether the table sorts its images as the folders do, under whatever names."""
+    if by_table.task == "multilabel" or any(split.groups is not None for split in by_table.splits.values()):
+        return False
+
+    def labels(dataset: Dataset) -> dict[str, int]:
+        return {
+            key: n for each in dataset.splits.values() for key, n in zip(each.ids, each.labels.indices, strict=True)
+        }
+
+    folder_labels = labels(by_folder)
+    pairs = {(label, folder_labels.get(key)) for key, label in labels(by_table).items()}
+    one_to_one = len(pairs) == len(dict(pairs)) == len({folder for _, folder in pairs})
+    return one_to_one and by_table.splits.keys() <= by_folder.splits.keys()
+
+
+def _manifests(root: Path, options: Data) -> dict[str, Path]:
     """Tables named for splits, else one in each split's folder, else the only one."""
 
     def tables(folder: Path) -> list[Path]:
@@ -78,20 +125,17 @@ def _manifests(root: Path, options: Data) -> dict[str | None, Path]:
     by_part = by_part or {name: found for name, found in inside.items() if found}
     if by_part and all(len(found) == 1 for found in by_part.values()):
         return {part: found[0] for part, found in by_part.items()}
-    return {None: beside[0]} if len(beside) == 1 else {}
-
-
-def _read_parquet(root: Path, paths: list[Path], options: Data, task: Task | None) -> Dataset:
-    from imgcls.data.sources import parquet  # PyArrow is slow to import
-
-    return parquet.read(root, paths, options, task)
+    return {manifests.WHOLE: beside[0]} if len(beside) == 1 else {}
 
 
 def _files(folder: Path, depth: int = 0) -> list[Path]:
+    """Files that are not images. It does not go down into folders of images, which may be huge."""
     found = []
     for entry in visible(folder):
         if not entry.is_dir():
             found += [] if has_image_suffix(entry.name) else [Path(entry)]
-        elif depth:
-            found += _files(Path(entry), depth - 1)
+        elif depth and os.access(entry, os.R_OK):
+            with os.scandir(entry) as below:
+                holds_images = any(has_image_suffix(each.name) for each in below)
+            found += [] if holds_images else _files(Path(entry), depth - 1)
     return found

@@ -29,7 +29,7 @@ def read(name: str, options: Data) -> Dataset:
         choose_column(key, getattr(options, key), [each for each in found if each in usual] or found, found, place)
         for key, found in {"image_column": images, "label_column": targets}.items()
     )
-    classes = labels.as_classes(_distinct(features[label_key].names))
+    classes = labels.as_classes(features[label_key].names)
     several = isinstance(features[label_key], tfds.features.Sequence)
 
     chosen = choose_splits({*map(str, info.splits), *named_splits(options).values()}, options, place)
@@ -53,12 +53,6 @@ def _prepared(tfds: Any, name: str) -> Any:
         lines = [line.strip() for line in str(error).splitlines() if line.strip() and not line.startswith("\t- ")]
         raise UserError(f"tfds:{name} cannot be prepared. {' '.join(lines)[:1000]}") from error
     return builder
-
-
-def _distinct(names: list[str]) -> list[str]:
-    """Some sets give two classes one name; those get their numbers too."""
-    _, inverse, counts = np.unique(names, return_inverse=True, return_counts=True)
-    return [name if counts[inverse[number]] == 1 else f"{name} ({number})" for number, name in enumerate(names)]
 
 
 def _instructions(info: Any, part: str, place: str) -> list[Any]:

@@ -8,8 +8,9 @@ from imgcls.config import Data, Task
 from imgcls.data import labels
 from imgcls.data.dataset import Dataset, Split, Store
 from imgcls.data.sources.split_names import HINT, choose_splits, named_splits
-from imgcls.data.tables.columns import optional_column
-from imgcls.data.tables.labelling import Labels, find_labels
+from imgcls.data.tables.cells import Labels
+from imgcls.data.tables.columns import named_like, optional_column
+from imgcls.data.tables.labelling import find_labels, is_flag
 from imgcls.data.tables.table import Table
 from imgcls.errors import UserError, listing
 from imgcls.progress import say
@@ -24,12 +25,15 @@ def assemble(
     named = [options.label_column, *(options.label_columns or ())]
     free = [column for column in table.columns if column != PART]
     unnamed = [column for column in free if column not in named]
+    # Among 0/1 columns, one called `group` or `video` is a class like the others.
+    flags = [column for column in unnamed if is_flag(table.columns[column])] if not named_like(free, "label") else []
+    unnamed = [each for each in unnamed if each not in flags or each in (options.split_column, options.group_column)]
     split_column = (
         PART if PART in table.columns else optional_column("split", options.split_column, unnamed, table.name)
     )
     group_column = optional_column("group", options.group_column, unnamed, table.name)
     free = [column for column in free if column not in (split_column, group_column)]
-    label_columns, row_labels, flags = find_labels(table, free, options, task)
+    label_columns, row_labels, by_column = find_labels(table, free, options, task)
 
     parts = {
         split: rows
@@ -40,7 +44,7 @@ def assemble(
     if single:
         parts = {split: _join_repeats(table, rows, images, row_labels, task) for split, rows in parts.items()}
     found = (key for rows in parts.values() for row in rows for key in row_labels[row] or ())
-    keys = [labels.class_key(key) for key in (label_columns if flags else classes or labels.sorted_keys(found))]
+    keys = [labels.class_key(key) for key in (label_columns if by_column else classes or labels.sorted_keys(found))]
     _mention_lookalikes(keys)
 
     numbers, ids = {key: number for number, key in enumerate(keys)}, _unique(images)
@@ -52,7 +56,9 @@ def assemble(
         )
         columns = {name: values[rows] for name, values in others.items()}
         splits[split] = Split(ids[rows], matrix, store, np.array(rows), columns, columns.get(group_column or PART))
-    return Dataset(labels.as_classes(keys), "multiclass" if single else "multilabel", splits, flags or bool(classes))
+    return Dataset(
+        labels.as_classes(keys), "multiclass" if single else "multilabel", splits, by_column or bool(classes)
+    )
 
 
 def _parts(table: Table, column: str | None, options: Data) -> dict[str, list[int]]:
@@ -76,7 +82,10 @@ def _parts(table: Table, column: str | None, options: Data) -> dict[str, list[in
 def _labelled(table: Table, rows: list[int], row_labels: list[Labels]) -> bool:
     blank = [row for row in rows if row_labels[row] is None]
     if 0 < len(blank) < len(rows):
-        raise UserError(f"{table.describe(blank[0])} has no label, or -1, though other rows of its split have one.")
+        raise UserError(
+            f"{table.describe(blank[0])} has no label, or -1, though other rows of its split have one. "
+            "If the image has none of several labels, write []."
+        )
     return not blank
 
 

@@ -10,8 +10,8 @@ USUAL_NAMES = {
     "id": r"(image|img|photo|file)?(id|name)",
     "label": r"labels?|class(es)?|(class|label|category)(name|id)s?|categor(y|ies)|(target|tag|genre)s?|species|breed",
     "split": r"split|subset|partition|(data)?set",
-    "group": r"(group|patient|video)(id)?|subjectid",
-    "note": r"caption|description|title|text|(note|comment)s?|url|licen[cs]e|author|source|date|width|height",
+    "group": r"(group|patient|video)(id|name)?|subjectid",
+    "note": r"caption|description|title|text|(note|comment)s?|url|licen[cs]e|author|source|date|width|height|unnamed0",
 }
 
 

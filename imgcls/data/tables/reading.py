@@ -46,6 +46,8 @@ def read_table(path: Path) -> Table:
 def _json_lines(text: str, path: Path) -> tuple[dict[str, list[Cell]], list[int]]:
     columns: dict[str, list[Cell]] = {}
     lines: list[int] = []
+    if text.lstrip().startswith("["):
+        raise UserError(f"{path} is one JSON array. Give each image one object on one line.")
     for number, line in enumerate(io.StringIO(text, newline=None), start=1):
         if not line.strip():
             continue
@@ -109,9 +111,9 @@ def _find_header(text: str, path: Path) -> _Header:
         rows = list(itertools.islice(_rows(text[:1_000_000], delimiter, 1, None), HEADER_WITHIN))
         widths = Counter(len(row) for _, row in rows)
         for line, row in itertools.takewhile(lambda entry: not any(map(has_image_suffix, entry[1])), rows):
-            if sum(map(bool, row)) > 1:
+            if sum(map(bool, row)) > 1 or (max(widths) == 1 and named_like(row, "image") + named_like(row, "id")):
                 usual = sum(bool(named_like(row, role)) for role in USUAL_NAMES if role != "note")
-                candidates.append(_Header((usual, widths[len(row)], -line), delimiter, line, row))
+                candidates.append(_Header((len(row) > 1, usual, widths[len(row)], -line), delimiter, line, row))
     if not candidates:
         raise UserError(
             f"{path} has no header of two or more columns. Begin it with a line of names such as path,label, "

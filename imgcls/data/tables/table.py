@@ -22,7 +22,9 @@ class Table:
 def as_cell(value: object) -> Cell:
     if isinstance(value, list):
         return [str(as_cell(item)) for item in value]
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value).strip()
+    return (
+        "" if value is None or value != value else str(value).lower() if isinstance(value, bool) else str(value).strip()
+    )
 
 
 def concatenate(name: str, tables: Sequence[Table]) -> Table:

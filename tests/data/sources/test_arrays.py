@@ -53,6 +53,10 @@ def test_pixels_in_any_usual_form(images):
     assert_is_the_sample(read((images, LABELS)), "train")
 
 
+def test_what_keras_loads():
+    assert_is_the_sample(read(((IMAGES, LABELS), (IMAGES, LABELS))), "test")
+
+
 def test_the_task_follows_the_labels():
     assert read((IMAGES, np.eye(4))).task == "multiclass"
     assert read((IMAGES, np.tri(4))).task == "multilabel"
@@ -73,6 +77,8 @@ def test_a_split_of_only_minus_one_is_absent():
         ({"labels": [0, 1, np.nan, 1]}, "Row 2 of labels has the label nan"),
         ({"labels": ["a", "b", None, "a"]}, "Row 2 of labels has the label ''"),
         ({"labels": 2 * np.eye(4)}, "Row 0 of labels has a value outside"),
+        ({"labels": [[0], [0, 1], [1], [1]]}, "differ in length"),
+        ({"x_val": IMAGES, "y_valid": LABELS}, "'y_valid'.*no images"),
         ({"labels": [0, 1]}, "4 images, but there are 2 labels"),
         ({"images": IMAGES - 0.5 * 255}, "floats from 0 to 1"),
         ({"images": IMAGES.reshape(4, 30)}, "its shape"),

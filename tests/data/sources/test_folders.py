@@ -52,8 +52,30 @@ def test_splits_under_other_names_never_become_classes(tmp_path, folders):
 
 
 @pytest.mark.parametrize(
+    "pattern", ["{split}/{split}/{name}/1.png", "archive/set/{split}/{name}/1.png", "{name}/{split}/1.png"]
+)
+def test_other_usual_layouts(tmp_path, pattern):
+    paths = {split: {pattern.format(split=split, name=name): [name] for name in "ab"} for split in ("train", "test")}
+    dataset = read(write_images(tmp_path, *paths["train"], *paths["test"]))
+    assert {split: labels_by_id(dataset, split) for split in dataset.splits} == paths
+
+
+def test_a_table_beside_class_folders_is_never_silently_overruled(tmp_path):
+    write_images(tmp_path, "a/1.png", "a/2.png", "b/3.png")
+    (tmp_path / "labels.csv").write_text("path,label\na/1.png,0\na/2.png,0\nb/3.png,1")
+    assert labels_by_id(read(tmp_path))["b/3.png"] == ["b"]
+    (tmp_path / "labels.csv").write_text("path,label\na/1.png,cat\na/2.png,dog\nb/3.png,cat")
+    with pytest.raises(UserError, match="other labels"):
+        read(tmp_path)
+    (tmp_path / "labels.csv").rename(tmp_path / "metadata.csv")
+    assert labels_by_id(read(tmp_path))["b/3.png"] == ["cat"]
+
+
+@pytest.mark.parametrize(
     ("paths", "message"),
     [
+        (["data/train/a/1.png", "data/test/a/1.png", "assets/banner.png"], "data has split folders"),
+        (["learn/a/1.png", "learn/b/1.png", "check/a/1.png", "check/b/1.png", "new/1.png"], "look like splits"),
         (["1.png", "2.png"], "no class folders"),
         (["train/1.png", "test/2.png"], "no class folders"),
         (["train_images/1.png", "test_images/2.png"], "look like splits"),

@@ -35,6 +35,7 @@ def manifest(tmp_path_factory):
         "My photos, January\n\npath,label\nimg/1.png,cat\nimg/2.png,big dog\n",
         "Photos,,\n,,\npath,label,\nimg/1.png,cat,\nimg/2.png,big dog,\n",
         "label\tpath\tcaption\ncat\timg/1.png\ta, b; c\nbig dog\timg/2.png\t\n",
+        "path,label\nC:\\Users\\me\\img\\1.png,cat\nC:\\Users\\me\\img\\2.png,big dog\n",
         ",id,label\n0,1,cat\n1,2,big dog\n",
         "id,snap,animal\n7,1.PNG,cat\n8,2.png,big dog\n",
         "path,cat,big dog,caption\nimg/1,1,0,one\nimg/2,FALSE,1.0,two\n",
@@ -50,6 +51,7 @@ def test_a_table_as_people_save_it(manifest, text):
     [
         ("path,labels\n1.png,\"['cat', 'dog']\"\n2.png,['dog']", {}),
         ('path,labels\n1.png,"[cat, dog]"\n2.png,[dog]', {}),
+        ("path,labels\n1.png,\"('cat', 'dog')\"\n2.png,\"('dog',)\"", {}),
         ("path,tags\n1.png,cat|dog\n2.png,dog", {}),
         ("path,labels\n1.png,dog; cat\n2.png,dog", {}),
         ("path,label\n1.png,cat dog\n2.png,dog", {"label_separator": " "}),
@@ -62,6 +64,19 @@ def test_a_table_as_people_save_it(manifest, text):
 def test_sets_of_labels(manifest, text, options):
     dataset = manifest(text, **options)
     assert (dataset.task, labels_by_id(dataset)) == ("multilabel", SEVERAL)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('path,label\n1,"[0, 1, 1]"\n2,[1 0 0]', [["1", "2"], ["0"]]),
+        ("path,labels\n1,a|b\n2,[]", [["a", "b"], []]),
+        ("path,portrait,group\n1,1,1\n2,0,1", [["portrait", "group"], ["group"]]),
+        ("path,label\n1,-1\n2,1", [["-1"], ["1"]]),
+    ],
+)
+def test_less_usual_labels(manifest, text, expected):
+    assert list(labels_by_id(manifest(text)).values()) == expected
 
 
 def test_labels_are_text(manifest):
@@ -82,6 +97,11 @@ def test_splits_groups_and_other_columns_travel_with_the_examples(manifest):
     [
         ("path,label\n1.png,cat\n\n2.png, \n", "line 4, has no label"),
         ("path,label\n1.png,cat\n2.png\n", "line 3, has no label"),
+        ("path,label\n1,0\n2,-1\n3,1", "line 3, has no label, or -1"),
+        ('path,label\n1,"[0.1, 0.9]"', "soft labels"),
+        ("path,cat,dog,target\n1,1,0,0\n2,0,1,1", "'target'.*'cat', 'dog'"),
+        ('path,label\n1,"a, x"\n2,"a, y"\n3,"b, x"\n4,"b, y"', "one label or several"),
+        ("path\n1.png", "no column of labels"),
         ("path,label\n,cat\n", "line 2, has nothing"),
         ("path,label,class\n1.png,a,b", "'label', 'class'.*label_column"),
         ("path,colour,shape\n1.png,a,b", "'colour', 'shape'.*label_column"),
@@ -111,17 +131,18 @@ def test_a_doubt_or_a_mistake_is_named(manifest, text, message):
 
 
 def test_a_name_that_fits_two_files_is_refused(tmp_path):
-    write_images(tmp_path, "images/1.png", "masks/1.png")
-    (tmp_path / "labels.csv").write_text("id,label\n1,cat")
-    with pytest.raises(UserError, match=r"'images/1\.png', 'masks/1\.png'"):
+    write_images(tmp_path, "images/1.png", "train_masks/1.png")
+    (tmp_path / "train.csv").write_text("id,label\n1,cat")
+    with pytest.raises(UserError, match=r"'images/1\.png', 'train_masks/1\.png'"):
         read(tmp_path)
     assert labels_by_id(read(tmp_path, image_folder="images")) == {"images/1.png": ["cat"]}
 
 
 @pytest.mark.parametrize("name", ["{}.csv", "{}/metadata.csv"])
 def test_a_folder_with_a_table_for_each_split(tmp_path, name):
-    write_images(tmp_path, "train/1.png", "val/1.png", "test/1.png")
-    for split, text in {"train": "id,label\n1,a", "val": "ID;Label\n1;b", "test": "id,width\n1,8"}.items():
+    write_images(tmp_path, "train/1.png", "val/1.png")
+    (tmp_path / "test").mkdir()
+    for split, text in {"train": "id,label\n1,a", "val": "ID;Label\n1;b", "test": "id\n9"}.items():
         (tmp_path / name.format(split)).write_text(text)
     dataset = read(tmp_path)
     assert list(dataset.splits) == ["train", "validation"]

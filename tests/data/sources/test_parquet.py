@@ -6,7 +6,7 @@ import pytest
 
 import imgcls
 from imgcls import UserError
-from tests.helpers import TINY, encode, labels_by_id, picture, read
+from tests.helpers import TINY, encode, labels_by_id, picture, read, write_images
 
 CLASS_LABEL = {"names": ["b", "a", "c, or d"], "_type": "ClassLabel"}
 
@@ -37,8 +37,9 @@ def test_a_repository_of_shards(tmp_path):
 
 def test_a_folder_for_each_split(tmp_path):
     write(tmp_path / "default/train/0000.parquet", [0, 1])
-    write(tmp_path / "default/test/0000.parquet", [2])
-    assert labels_by_id(read(tmp_path), "test") == {"default/test/0000.parquet/0": ["c, or d"]}
+    write(tmp_path / "default/test/data.parquet", [0], CLASS_LABEL | {"names": ["c, or d", "a", "b"]})
+    write_images(tmp_path, "assets/banner.png")
+    assert labels_by_id(read(tmp_path), "test") == {"default/test/data.parquet/0": ["c, or d"]}
 
 
 @pytest.mark.parametrize(
