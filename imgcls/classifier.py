@@ -10,32 +10,17 @@ from typing import Any, TypedDict
 import jax
 import jax.numpy as jnp
 import numpy as np
-from pydantic import BaseModel
 from scipy.special import expit, softmax
 
 from imgcls import devices, models
 from imgcls.augment import normalise
 from imgcls.config import Preprocessing, Task
-from imgcls.data.dataset import Class
 from imgcls.data.inputs import Images, prepared_inputs
 from imgcls.errors import UserError
+from imgcls.spec import Spec
 
 DEFAULT_TOP = 5
 THRESHOLD = 0.5  # from which a label of a multi-label task counts as present
-
-
-class Spec(BaseModel, frozen=True):
-    """All but the variables, as JSON."""
-
-    task: Task
-    classes: tuple[Class, ...]
-    preprocessing: Preprocessing
-    architecture: dict[str, Any]
-    loss: str
-
-    @property
-    def outputs(self) -> int:
-        return 1 if self.task == "binary" else len(self.classes)
 
 
 class Prediction(TypedDict):
@@ -55,6 +40,7 @@ class Classifier:
     variables: Any = dataclasses.field(repr=False)
     apply: Callable[[Any, jax.Array], tuple[jax.Array, jax.Array]] = dataclasses.field(repr=False)
     batch_size: int = 128
+    skip_unreadable: bool = False
 
     @property
     def class_names(self) -> list[str]:
@@ -77,7 +63,7 @@ class Classifier:
         scores = scores.astype(np.float64)
         return expit(scores) if self.spec.task == "multilabel" else softmax(scores, axis=1)
 
-    def predict(self, images: Images, top: int | None = None, skip_unreadable: bool = False) -> list[Prediction]:
+    def predict(self, images: Images, top: int | None = None) -> list[Prediction]:
         """A prediction for each of `images`: files, folders, PIL images or arrays, alone or in a list.
 
         It holds the `top` likeliest labels. By default those are five, or in a multi-label task all present.
@@ -87,7 +73,7 @@ class Classifier:
         paths: list[str | None] = []
 
         def pixels() -> Iterator[np.ndarray]:
-            for path, image in prepared_inputs(images, self.spec.preprocessing, skip_unreadable):
+            for path, image in prepared_inputs(images, self.spec.preprocessing, self.skip_unreadable):
                 paths.append(path)
                 yield image
 

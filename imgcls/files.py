@@ -32,7 +32,10 @@ def stamp(path: PathLike) -> str:
 def cache_path(key: str, suffix: str) -> Path:
     """A file in the user's private cache. All that is kept there can be made again."""
     folder = Path(os.environ.get("IMGCLS_CACHE") or platformdirs.user_cache_dir("imgcls"))
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot make the cache, {folder}: {error.strerror}. Set IMGCLS_CACHE to a folder.") from error
     return folder / (hashlib.sha256(os.fsencode(key)).hexdigest()[:32] + suffix)
 
 

@@ -10,7 +10,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         rest, overrides = _split_overrides(sys.argv[1:] if arguments is None else arguments)
         app(rest, prog_name="imgcls", obj=overrides)
-    except UserError as error:
+    except (UserError, OSError) as error:  # the system's own message names the file and the cause
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
 

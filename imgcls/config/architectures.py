@@ -22,6 +22,10 @@ _VIT = {
     "stochastic_depth": 0.0,
 }
 
+# What a name stands for. A change of name resets these, and keeps the other keys that still apply.
+SHAPE_KEYS = {"widths", "depths", "block", "stem", "shortcut", "batch_norm", "hidden_width"}
+SHAPE_KEYS |= {"patch_size", "width", "depth", "heads", "mlp_ratio"}
+
 # A ViT's name ends in its patch size, which may be any number: 16 stands for them all here.
 NAMED: dict[str, dict[str, Any]] = {
     "linear": {"family": "linear"},

@@ -2,20 +2,20 @@
 
 import ast
 import copy
-import functools
 import runpy
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, overload
 
 from ml_collections import ConfigDict
 
-from imgcls.config.architectures import named
+from imgcls.config.architectures import SHAPE_KEYS, named
 from imgcls.config.schema import KEYS, Config, flatten
 from imgcls.config.validation import check_key, validate
 from imgcls.errors import UserError, suggestion
 from imgcls.files import PathLike, local_path
+from imgcls.progress import say
 
 ConfigLike: TypeAlias = PathLike | ConfigDict | Mapping[str, Any]
 Overrides = Mapping[str, Any] | None
@@ -27,7 +27,13 @@ _WORDS = {"none": None, "null": None, "true": True, "false": False}
 
 def default_config() -> ConfigDict:
     """Every key at its default, locked so that a misspelt key is an error."""
-    return _editable(Config())
+
+    def section(values: dict[str, Any]) -> ConfigDict:
+        fields = {key: section(value) if isinstance(value, dict) else value for key, value in values.items()}
+        # A dict that is set later stays a dict: class names may have dots, which a ConfigDict refuses.
+        return ConfigDict(fields, type_safe=False, convert_dict=False)
+
+    return section(Config().model_dump()).lock()
 
 
 @overload
@@ -37,30 +43,55 @@ def configs(config: ConfigLike, overrides: Overrides = None) -> ConfigDict: ...
 def configs(config: ConfigLike | None = None, overrides: Overrides = None) -> dict[str, str] | ConfigDict:
     """The shipped configs' names and descriptions; or `config` resolved, ready to edit and train."""
     if config is not None:
-        return _editable(resolve(config, overrides))
+        merged = _merged(config, overrides)
+        resolve(merged)
+        return merged
+    if overrides:
+        raise UserError("Name the config that the overrides are for.")
     sources = {name: path.read_bytes() for name, path in _shipped().items()}
     return {name: str(ast.get_docstring(ast.parse(source))).split("\n")[0] for name, source in sources.items()}
 
 
 def resolve(config: ConfigLike, overrides: Overrides = None) -> Config:
     """Defaults, then `config`, then `overrides`: dotted keys, with values or with text as a shell gives it."""
+    merged = _merged(config, overrides)
+    try:
+        values = merged.to_dict()
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise UserError(f"A value that the config derives with get_ref cannot be computed: {error}") from error
+    return validate(flatten(values))
+
+
+def _merged(config: ConfigLike, overrides: Overrides) -> ConfigDict:
+    """It keeps the config's references, so that values derived with `get_ref` follow whatever is set later."""
     changes = {key: _parse(key, value) for key, value in flatten(overrides or {}).items()}
-    if not isinstance(config, ConfigDict | Mapping):
-        config = _run_file(config)
-    flat = flatten(config.to_dict() if isinstance(config, ConfigDict) else config)
-    old_name = flat.get("model.name", Config().model.name)
-    if isinstance(config, ConfigDict):
-        flat = flatten(_follow_references(config, {key: changes[key] for key in changes if key in flat}))
-    if "model.name" in changes and named(str(old_name))["family"] != named(str(changes["model.name"]))["family"]:
-        flat = {key: value for key, value in flat.items() if not key.startswith("model.")}
-    return validate(flat | changes)
+    source = copy.deepcopy(config) if isinstance(config, ConfigDict | Mapping) else _run_file(config)
+    merged = default_config()
+    _update(merged, _fields(source))
+    if changes.get("model.name", merged.model.name) != merged.model.name:
+        kept = named(str(changes["model.name"])).keys() - SHAPE_KEYS
+        merged.model.update({key: None for key in merged.model if key not in kept})
+    if "train.epochs" in changes and "train.steps" not in changes and merged.train.steps:
+        say(f"train.epochs has no effect while train.steps is {merged.train.steps}. Add --config.train.steps=None.")
+    _update(merged, changes.items())
+    return merged
 
 
-def _editable(config: Config) -> ConfigDict:
-    # Not converted further down: the class names in train.class_weights may have dots, which a ConfigDict refuses.
-    section = functools.partial(ConfigDict, type_safe=False, convert_dict=False)
-    values = config.model_dump()
-    return section({key: section(value) if isinstance(value, dict) else value for key, value in values.items()}).lock()
+def _fields(source: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in (
+        source.items(preserve_field_references=True) if isinstance(source, ConfigDict) else source.items()
+    ):
+        if isinstance(value, ConfigDict | Mapping) and f"{prefix}{name}" not in KEYS:
+            yield from _fields(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _update(config: ConfigDict, fields: Iterable[tuple[str, Any]]) -> None:
+    for key, value in fields:
+        check_key(key)
+        section, _, name = key.rpartition(".")
+        (config[section] if section else config)[name] = value
 
 
 def _shipped() -> dict[str, Path]:
@@ -82,19 +113,6 @@ def _run_file(name: PathLike) -> ConfigDict:
     return config
 
 
-def _follow_references(config: ConfigDict, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """The config's values once `changes` have reached those that are derived with `get_ref`."""
-    config = copy.deepcopy(config)
-    try:
-        with config.unlocked(), config.ignore_type():
-            for key, value in changes.items():
-                section, _, name = key.rpartition(".")
-                (config[section] if section else config)[name] = value
-        return config.to_dict()
-    except (TypeError, ValueError, ArithmeticError) as error:
-        raise UserError(f"A value derived from {dict(changes)} cannot be computed: {error}") from error
-
-
 def _parse(key: str, value: Any) -> Any:
     check_key(key)
     if not isinstance(value, str):
@@ -103,5 +121,5 @@ def _parse(key: str, value: Any) -> Any:
         return None if value == "None" else value
     try:
         return _WORDS[value.lower()] if value.lower() in _WORDS else ast.literal_eval(value)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         return value

@@ -80,7 +80,7 @@ class Augment(Section):
 
 
 class Model(Section):
-    """None leaves a key as `name` has it, so a change of name never inherits another's shape."""
+    """None leaves a key as `name` has it."""
 
     name: str = "resnet18"
     widths: Counts | None = None

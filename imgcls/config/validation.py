@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from imgcls.config.architectures import architecture
 from imgcls.config.schema import KEYS, Config
+from imgcls.config.tasks import loss_and_metric
 from imgcls.errors import UserError
 
 
@@ -30,7 +31,7 @@ def validate(flat: Mapping[str, Any]) -> Config:
     try:
         config = Config.model_validate(nested)
     except ValidationError as error:
-        first = error.errors()[0]
+        first = max(error.errors(), key=lambda each: len(each["loc"]))  # of a union, the branch that got furthest
         place = ".".join(map(str, first["loc"])) + "."
         key = next(key for key in flat if place.startswith(f"{key}."))
         reason = "it needs two values" if first["type"] == "missing" else first["msg"]
@@ -53,5 +54,7 @@ def _check_combinations(config: Config) -> None:
         raise UserError("data.validation and data.test together leave nothing to train on.")
     if train.batch_size % train.accumulate:
         raise UserError(f"train.accumulate {train.accumulate} does not divide train.batch_size {train.batch_size}.")
+    if config.task:
+        loss_and_metric(config, config.task)
     if area and area[0] > area[1]:
         raise UserError(f"augment.crop_area {area} must give the smaller share first.")

@@ -1,5 +1,6 @@
 """Score a Classifier on a Split."""
 
-from imgcls.evaluation.scoring import Metrics, evaluate, selection_metric
+from imgcls.evaluation.metrics import Metrics
+from imgcls.evaluation.scoring import evaluate
 
-__all__ = ["Metrics", "evaluate", "selection_metric"]
+__all__ = ["Metrics", "evaluate"]

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
-from scipy.special import log_expit, log_softmax
+from scipy.special import expit, log_expit, log_softmax
+
+from imgcls.classifier import THRESHOLD
 
 Metrics = dict[str, Any]
 Batches = Iterable[tuple[np.ndarray, np.ndarray]]
@@ -45,7 +47,7 @@ def single_label_metrics(batches: Batches, names: list[str], binary: bool = Fals
 
 def multilabel_metrics(batches: Batches, names: list[str]) -> Metrics:
     scores, targets = map(np.concatenate, zip(*batches, strict=True))
-    truth, predicted = targets >= 0.5, scores >= 0
+    truth, predicted = targets >= 0.5, expit(scores) >= THRESHOLD
     averages, per_class = _precision_and_recall(
         truth.sum(axis=0), predicted.sum(axis=0), (truth & predicted).sum(axis=0)
     )

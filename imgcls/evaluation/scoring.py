@@ -6,26 +6,9 @@ import numpy as np
 
 from imgcls import progress
 from imgcls.classifier import Classifier
-from imgcls.config import Task
 from imgcls.data.dataset import Split
 from imgcls.data.preprocessing import prepared
-from imgcls.errors import UserError, listing
 from imgcls.evaluation.metrics import Metrics, multilabel_metrics, single_label_metrics
-
-__all__ = ["Metrics", "evaluate", "selection_metric"]
-
-# What the best weights may be chosen by. The first is the default.
-SELECTABLE = {
-    "multiclass": ("top1", "loss", "balanced_accuracy", "f1"),
-    "binary": ("top1", "loss", "balanced_accuracy", "f1", "roc_auc", "pr_auc"),
-    "multilabel": ("map", "loss", "exact_match", "f1"),
-}
-
-
-def selection_metric(task: Task, wanted: str | None) -> str:
-    if wanted and wanted not in SELECTABLE[task]:
-        raise UserError(f"eval.metric {wanted!r} does not fit a {task} task. Choose from {listing(SELECTABLE[task])}.")
-    return wanted or SELECTABLE[task][0]
 
 
 def evaluate(classifier: Classifier, split: Split, images: Iterable[np.ndarray] | None = None) -> Metrics:

@@ -15,7 +15,7 @@ import numpy as np
 from imgcls.config import Config, flatten
 from imgcls.config.validation import validate
 from imgcls.data.dataset import SPLITS, Dataset
-from imgcls.errors import UserError
+from imgcls.errors import UserError, listing
 from imgcls.files import PathLike, local_path, read_json, write_json
 
 FORMAT = 1
@@ -29,6 +29,7 @@ class Run:
     path: Path
     config: Config
     fingerprint: str
+    versions: dict[str, str]  # that it began with
 
     @property
     def splits(self) -> list[str]:
@@ -46,13 +47,14 @@ def open_run(model: PathLike) -> Run:
         raise UserError(f"{model} is not a run folder of imgcls." if path.exists() else f"{model} does not exist.")
     if stored.pop("format") > FORMAT:
         raise UserError(f"{model} was written by imgcls {stored['versions']['imgcls']}, in a newer format. Upgrade.")
-    del stored["versions"]
-    fingerprint = stored.pop("fingerprint")
-    return Run(path, validate(flatten(stored)), fingerprint)
+    fingerprint, versions = stored.pop("fingerprint"), stored.pop("versions")
+    return Run(path, validate(flatten(stored)), fingerprint, versions)
 
 
 def resumable(workdir: Path, config: Config) -> Run | None:
     """The run of this config that `workdir` holds, or None if it is free. Anything else there is refused."""
+    if special := sorted(set(workdir.as_posix()) & set("[*?\\")):  # Orbax reads the path as a pattern
+        raise UserError(f"Checkpoints cannot be saved under {workdir}, because its path has {listing(special)}.")
     if not next(parent for parent in (workdir, *workdir.parents) if parent.exists()).is_dir():
         raise UserError(f"The workdir {workdir} cannot be a folder: a file is in the way.")
     if not (workdir / "config.json").exists():
@@ -85,7 +87,7 @@ def claim(workdir: Path, config: Config, source: Dataset, dataset: Dataset, spec
             raise UserError(
                 f"The images or labels differ from those that {workdir} began with. Choose another workdir."
             )
-        versions = {name: version(name) for name in LIBRARIES}
+        versions = run.versions if run else {name: version(name) for name in LIBRARIES}
         header = {"format": FORMAT, "versions": versions, "fingerprint": fingerprint}
         write_json(workdir / "config.json", header | config.model_dump())
         write_json(workdir / "classifier.json", spec)

@@ -4,6 +4,7 @@ import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from imgcls.config import Overrides, flatten, resolve
 from imgcls.data.checks import settle_bit_depth
@@ -14,6 +15,7 @@ from imgcls.errors import UserError, listing
 from imgcls.experiments.examples import examples_to_score, provenance
 from imgcls.experiments.run_folder import Run, open_run
 from imgcls.files import PathLike, read_json
+from imgcls.spec import Spec
 
 if TYPE_CHECKING:
     from imgcls.classifier import Classifier, Prediction
@@ -40,13 +42,13 @@ ADJUSTABLE = [
 
 def load(model: PathLike, overrides: Overrides = None) -> "Classifier":
     """The Classifier that a run serves."""
-    return _classifier(_adjusted(open_run(model), overrides))
+    run = _adjusted(open_run(model), overrides)
+    return _classifier(run, _spec(run))
 
 
 def predict(model: PathLike, images: Images, top: int | None = None, overrides: Overrides = None) -> "list[Prediction]":
     """Label files, folders at any depth, PIL images or arrays. See `Classifier.predict`."""
-    run = _adjusted(open_run(model), overrides)
-    return _classifier(run).predict(images, top, run.config.data.skip_unreadable)
+    return load(model, overrides).predict(images, top)
 
 
 def evaluate(
@@ -56,14 +58,14 @@ def evaluate(
     run = open_run(model)
     own_source = data is None or (source_name(data) or "") == run.config.data.source
     run = _adjusted(run, ({} if own_source else dict.fromkeys(OWN_SOURCE)) | flatten(overrides or {}))
-    stored = read_json(run.path / "classifier.json")
-    name, dataset = examples_to_score(run, stored["task"], stored["classes"], data, split)
+    spec = _spec(run)
+    name, dataset = examples_to_score(run, spec, data, split)
     (examples,) = dataset.splits.values()
-    bit_depth = settle_bit_depth(dataset, run.config.data.bit_depth or stored["preprocessing"]["bit_depth"])
+    spec = spec.with_bit_depth(settle_bit_depth(dataset, spec.preprocessing.bit_depth))
 
     from imgcls import evaluation
 
-    metrics = evaluation.evaluate(_classifier(run, bit_depth), examples)
+    metrics = evaluation.evaluate(_classifier(run, spec), examples)
     return metrics | provenance(name, examples, np.array(run.recorded("train")["digests"], np.uint64))
 
 
@@ -75,11 +77,17 @@ def _adjusted(run: Run, overrides: Overrides) -> Run:
     return dataclasses.replace(run, config=config)
 
 
-def _classifier(run: Run, bit_depth: int | None = None) -> "Classifier":
-    from imgcls.classifier import Spec
+def _spec(run: Run) -> Spec:
+    path = run.path / "classifier.json"
+    try:
+        spec = Spec.model_validate(read_json(path))
+    except ValidationError as error:
+        raise UserError(f"{path} is damaged.") from error
+    return spec.with_bit_depth(run.config.data.bit_depth or spec.preprocessing.bit_depth)
+
+
+def _classifier(run: Run, spec: Spec) -> "Classifier":
     from imgcls.training.serving import served_classifier
 
-    stored = read_json(run.path / "classifier.json")
-    pixels = stored["preprocessing"]
-    pixels["bit_depth"] = bit_depth or run.config.data.bit_depth or pixels["bit_depth"]
-    return served_classifier(run.path, Spec(**stored), run.config)
+    classifier = served_classifier(run.path, spec, run.config)
+    return dataclasses.replace(classifier, skip_unreadable=run.config.data.skip_unreadable)

@@ -52,6 +52,11 @@ def convolve(
 
 def batch_norm(x: Array, train: bool, name: str, scale: float = 1.0, epsilon: float = 1e-5) -> Array:
     """In training, `batch_stats` receives this batch's statistics alone: the step averages them."""
+    if train and x.size == x.shape[-1]:
+        raise UserError(
+            "BatchNorm would see one value a channel, and erase it. "
+            "Raise train.batch_size or data.image_size, or lower train.accumulate."
+        )
     start = nn.initializers.constant(scale)
     return nn.BatchNorm(not train, momentum=0.0, epsilon=epsilon, scale_init=start, dtype=x.dtype, name=name)(x)
 

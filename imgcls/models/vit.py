@@ -38,7 +38,7 @@ class Block(nn.Module):
         y = dense(y.reshape(x.shape), width, "attention_out", XAVIER)
         x = x + drop_branch(drop(y, self.dropout, train), self.drop_rate, train)
 
-        y = dense(layer_norm(x, "mlp_norm"), round(self.mlp_ratio * width), "mlp_in", XAVIER)
+        y = dense(layer_norm(x, "mlp_norm"), max(round(self.mlp_ratio * width), 1), "mlp_in", XAVIER)
         y = dense(drop(nn.gelu(y, approximate=False), self.dropout, train), width, "mlp_out", XAVIER)
         return x + drop_branch(drop(y, self.dropout, train), self.drop_rate, train)
 

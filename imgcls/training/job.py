@@ -6,14 +6,15 @@ import math
 import jax
 
 from imgcls import models
-from imgcls.classifier import Spec
 from imgcls.config import Config, Preprocessing, architecture
+from imgcls.config.tasks import loss_and_metric
 from imgcls.data.dataset import Dataset, Split
 from imgcls.errors import UserError
-from imgcls.evaluation import selection_metric
-from imgcls.training.losses import class_weights, loss_name, make_loss
+from imgcls.progress import say
+from imgcls.spec import Spec
+from imgcls.training.losses import class_weights, make_loss
 from imgcls.training.optimizers import make_optimizer, make_schedule
-from imgcls.training.step import Learner, initial_variables
+from imgcls.training.step import Learner
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +39,10 @@ def make_job(config: Config, dataset: Dataset, preprocessing: Preprocessing) -> 
     batch_size = min(options.batch_size, len(train) + -len(train) % options.accumulate)
     steps = options.steps or math.ceil(options.epochs * len(train) / batch_size)
 
-    loss = loss_name(task, options.loss)
+    if (config.optim.warmup_steps or 0) > steps:
+        say(f"The run's {steps:,} steps end within its warm-up of {config.optim.warmup_steps:,} (optim.warmup_steps).")
+
+    loss, metric = loss_and_metric(config, task)
     spec = Spec(
         task=task,
         classes=dataset.classes,
@@ -47,7 +51,10 @@ def make_job(config: Config, dataset: Dataset, preprocessing: Preprocessing) -> 
         loss=loss,
     )
     network = models.build(spec.architecture, spec.outputs, options.precision)
-    shapes = jax.eval_shape(lambda: initial_variables(network, config.data, 0))["params"]
+    part = jax.ShapeDtypeStruct(
+        (batch_size // options.accumulate, *config.data.image_size, config.data.channels), "float32"
+    )
+    shapes = jax.eval_shape(lambda images: network.init(jax.random.key(0), images, train=True), part)["params"]
     schedule = make_schedule(config.optim, steps)
     learner = Learner(
         config,
@@ -59,5 +66,4 @@ def make_job(config: Config, dataset: Dataset, preprocessing: Preprocessing) -> 
     )
     between = config.eval.every_steps or math.ceil(len(train) / batch_size)
     parameters = sum(leaf.size for leaf in jax.tree.leaves(shapes))
-    metric = selection_metric(task, config.eval.metric)
     return Job(config, spec, learner, train, validation, steps, between, metric, parameters)

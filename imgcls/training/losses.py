@@ -15,12 +15,6 @@ from imgcls.errors import UserError, suggestion
 LossFunction = Callable[[Array, Array], Array]
 
 
-def loss_name(task: Task, wanted: str | None) -> str:
-    if wanted == "softmax" and task != "multiclass":
-        raise UserError(f"train.loss 'softmax' does not fit a {task} task. Use 'sigmoid', or leave it unset.")
-    return wanted or ("softmax" if task == "multiclass" else "sigmoid")
-
-
 def class_weights(options: Train, task: Task, classes: Sequence[Class], split: Split) -> np.ndarray:
     """`balanced` is scikit-learn's formula; in a multi-label task, a label's negatives over its positives."""
     if options.class_weights == "balanced":
@@ -38,7 +32,7 @@ def class_weights(options: Train, task: Task, classes: Sequence[Class], split: S
 def make_loss(task: Task, name: str, smoothing: float, weights: np.ndarray) -> LossFunction:
     """A function of logits and of targets `[examples, classes]`, which may be soft.
 
-    An example weighs what its class does. In a multi-label task, a label's weight is on its positives.
+    A class's weight is on its share of each target. In a multi-label task, a label's weight is on its positives.
     """
 
     def loss(logits: Array, targets: Array) -> Array:
@@ -47,11 +41,13 @@ def make_loss(task: Task, name: str, smoothing: float, weights: np.ndarray) -> L
             smooth = (1 - smoothing) * targets + smoothing / 2
             terms = weights * smooth * jnp.logaddexp(0, -logits) + (1 - smooth) * jnp.logaddexp(0, logits)
             return terms.sum(axis=1).mean()
-        smooth = jnp.asarray(optax.smooth_labels(targets, smoothing))
+        weight = (targets * weights).sum(axis=1)
+        shares = targets * weights / jnp.where(weight > 0, weight, 1)[:, None]
+        smooth = jnp.asarray(optax.smooth_labels(shares, smoothing))
         if name == "softmax":
             losses = optax.softmax_cross_entropy(logits, smooth)
         else:
             losses = optax.sigmoid_binary_cross_entropy(logits, smooth[:, 1:] if task == "binary" else smooth).sum(1)
-        return ((targets * weights).sum(axis=1) * losses).mean()
+        return (weight * losses).mean()
 
     return loss

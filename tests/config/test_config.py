@@ -51,6 +51,9 @@ def test_derived_values_follow_an_override(tmp_path):
     config = resolve(tmp_path / "mine.py", {"train.batch_size": "1024", "data.image_size": "32,64"})
     assert config.optim.learning_rate == pytest.approx(0.4)
     assert config.data.image_size == (32, 64)
+    child = imgcls.configs(tmp_path / "mine.py", {"seed": 1})
+    child.data.splits.test = "val"
+    assert resolve(child, {"train.batch_size": 512}).optim.learning_rate == pytest.approx(0.2)
 
 
 def test_overrides_leave_the_callers_config_alone():
@@ -64,7 +67,10 @@ def test_a_new_model_name_gives_that_architecture():
     config.model.name = "resnet56"
     assert architecture(resolve(config).model)["depths"] == (9, 9, 9)
     assert architecture(resolve("cifar10_vit", {"model.name": "vit_base_patch8"}).model)["pool"] == "mean"
-    assert architecture(resolve("cifar10_vit", {"model.name": "resnet20"}).model)["stochastic_depth"] == 0
+    changed = architecture(resolve("cifar10_vit", {"model.name": "resnet20"}).model)
+    assert (changed["family"], changed["stochastic_depth"]) == ("resnet", 0.1)
+    small = {"model": {"name": "vit_tiny_patch16", "depth": 2}}
+    assert architecture(resolve(small, {"model.name": "vit_base_patch16"}).model)["depth"] == 12
 
 
 @pytest.mark.parametrize(
@@ -83,6 +89,8 @@ def test_a_new_model_name_gives_that_architecture():
         ({"data.mean": "0.1,0.2,0.3"}, "data.channels is 1"),
         ({"data.mean": 127}, "Divide them by 255"),
         ({"data.validation": 0.5, "data.test": 0.5}, "nothing to train on"),
+        ({"task": "multilabel", "train.loss": "softmax"}, "does not fit a multilabel task"),
+        ({"train.class_weights": "{'a': -1}"}, "greater than or equal to 0"),
         ({"train.accumulate": 3}, "does not divide"),
     ],
 )

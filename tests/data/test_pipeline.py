@@ -43,6 +43,13 @@ def test_training_sees_what_evaluation_sees(tmp_path, channels, interpolation):
     assert abs(images.astype(int) - prepared_array(split, options.data)).max() <= 3
 
 
+def test_both_feeds_crop_the_same_centre(tmp_path):
+    split = checked(tmp_path, [encode(PHOTO.crop(box), "JPEG") for box in [(0, 0, 96, 64), (0, 0, 64, 96)]])
+    (images,) = stream(split, range(1), data__crop_ratio=0.5)
+    expected = prepared_array(split, resolve({"data.image_size": 16, "data.crop_ratio": 0.5}).data)
+    assert abs(images.astype(int) - expected).mean() < 1.5  # at the edge, only Pillow sees beyond the crop
+
+
 def test_crops_follow_from_the_seed_the_step_and_the_place(tmp_path):
     split = checked(tmp_path, [encode(PHOTO, "JPEG")] * 3)
     first, second = stream(split, range(2), augment__crop_area=(0.1, 1))

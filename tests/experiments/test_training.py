@@ -11,7 +11,7 @@ from imgcls import UserError
 from imgcls.config import flatten, resolve
 from imgcls.data.sources.digits import SOURCES
 from imgcls.training.step import Batch
-from tests.helpers import TINY, arrays, class_folders, job_for, write_images
+from tests.helpers import TINY, arrays, assert_trees_close, class_folders, job_for, run_steps, write_images
 
 LEARNS = TINY | {"train.steps": 30, "optim.learning_rate": 0.01}
 
@@ -45,7 +45,16 @@ def test_binary_has_one_output_for_the_positive_class(tmp_path):
 def test_the_sigmoid_loss_on_single_labels_gives_a_distribution(tmp_path):
     data = class_folders(tmp_path / "data")
     assert imgcls.train(LEARNS | {"train.loss": "sigmoid"}, tmp_path / "run", data)["test"]["top1"] == 1
-    assert sum(imgcls.predict(tmp_path / "run", data / "a/0.png")[0]["probabilities"]) == pytest.approx(1)
+    model, image = imgcls.load(tmp_path / "run"), np.full((8, 8, 3), (150, 140, 30), np.uint8)
+    head = model.variables["params"]["head"]
+    sigmoids = np.sort(expit((image.ravel() / 127.5 - 1) @ head["kernel"] + head["bias"]))[::-1]
+    assert model.predict(image)[0]["probabilities"] == pytest.approx(sigmoids / sigmoids.sum(), 1e-4)
+
+
+def test_a_run_serves_its_averaged_weights(tmp_path):
+    config = TINY | {"train.average_decay": 0.9, "data.validation": 0, "data.test": 0}
+    assert imgcls.train(config, tmp_path, arrays())["weights"] == {"step": 4, "chosen_by": "latest", "averaged": True}
+    assert_trees_close(imgcls.load(tmp_path).variables, run_steps(job_for(config))[0][-1].average, 1e-7)
 
 
 def test_soft_labels_are_learnt(tmp_path):
@@ -62,6 +71,7 @@ def test_soft_labels_are_learnt(tmp_path):
         ({"data.positive_class": "a"}, None, "for a binary task"),
         ({"optim.decay_patterns": "weights"}, None, "matches no parameter"),
         ({"model.name": "alexnet"}, None, "too small"),
+        ({"model.name": "resnet18", "train.batch_size": 1}, None, "one value a channel"),
         ({"eval.metric": "map"}, None, "does not fit a multiclass task"),
         ({"train.patience": 2, "data.validation": 0}, None, "needs a validation split"),
         ({"data.splits.train": "train", "data.splits.test": "./train"}, None, "overlap"),
@@ -89,6 +99,8 @@ def test_a_workdir_is_never_taken_over(tmp_path, monkeypatch):
         imgcls.train(TINY, data, data)
     with pytest.raises(UserError, match="a file is in the way"):
         imgcls.train(TINY, data / "a/0.png/run", data)
+    with pytest.raises(UserError, match=r"its path has '\['"):
+        imgcls.train(TINY, tmp_path / "try[1]/run", data)
     with filelock.FileLock(run / ".lock"), pytest.raises(UserError, match="Another process"):
         imgcls.train(TINY, run, data)
     assert contents(tmp_path) == before

@@ -90,6 +90,16 @@ def test_predict_refuses_what_is_no_image(trained, images, message):
         imgcls.predict(trained[0], images)
 
 
+def test_a_run_opens_wherever_it_is_moved(trained, tmp_path):
+    run, _, summary = trained
+    assert imgcls.eval(shutil.copytree(run, tmp_path / "a [copy] é")) == summary["test"]
+
+
+def test_a_run_without_a_checkpoint_says_so(trained, tmp_path):
+    with pytest.raises(UserError, match="no checkpoint yet"):
+        imgcls.load(shutil.copytree(trained[0], tmp_path / "run", ignore=lambda *_: ["checkpoints"]))
+
+
 def test_what_the_model_sees_cannot_be_overridden(trained):
     with pytest.raises(UserError, match=r"data\.image_size cannot change"):
         imgcls.eval(trained[0], overrides={"data.image_size": 16})

@@ -1,8 +1,8 @@
 import gc
 import json
 
-import jax
 import numpy as np
+import psutil
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
@@ -59,21 +59,23 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, capsys, fee
     assert resumed["test"] == unbroken["test"]
 
 
-def test_a_run_resumes_on_another_number_of_devices(tmp_path, monkeypatch, use_devices):
+def test_a_run_resumes_on_another_number_of_devices(tmp_path, monkeypatch, capsys, use_devices):
     config = TINY | {"checkpoint.every_steps": 2, "optim.name": "sgd", "data.validation": 0}
     imgcls.train(config, tmp_path / "whole", arrays())
     use_devices(4)
     train_until(3, monkeypatch, config, tmp_path / "broken", arrays())
     use_devices(1)
     imgcls.train(config, tmp_path / "broken", arrays())
+    assert "Resuming from step 2" in capsys.readouterr().err
     assert_trees_close(imgcls.load(tmp_path / "broken").variables, imgcls.load(tmp_path / "whole").variables, 1e-6)
 
 
-def test_the_best_weights_are_kept_and_served_and_patience_stops(tmp_path):
+def test_the_best_weights_are_kept_and_served_and_patience_stops_across_a_resume(tmp_path, monkeypatch):
     images, labels = arrays()
     # Validation contradicts training, so the first evaluation is the best.
     data = {"x_train": images, "y_train": labels, "x_val": images, "y_val": (labels + 1) % 3}
     config = TINY | {"train.steps": 100, "train.patience": 4, "eval.metric": "loss", "checkpoint.every_steps": 2}
+    train_until(11, monkeypatch, config, tmp_path, data)
     summary = imgcls.train(config, tmp_path, data)
     assert (summary["steps"], summary["stopped_early"], summary["weights"]["step"]) == (15, True, 3)
     assert checkpoint_steps(tmp_path) == [3, 14, 15]
@@ -107,19 +109,26 @@ def test_tensorboard_has_what_metrics_jsonl_has(tmp_path):
     assert json.loads((tmp_path / "metrics.jsonl").read_text().splitlines()[0])["images_per_second"] > 0
 
 
-def test_memory_is_flat_over_many_epochs_of_evaluating_and_saving(tmp_path, monkeypatch):
+@pytest.mark.parametrize("resident_megabytes", [1024, 0], ids=["resident", "tf.data"])
+def test_memory_is_flat_over_many_epochs_of_evaluating_and_saving(tmp_path, monkeypatch, resident_megabytes):
     judge, held = loop._judge, {}
 
     def judge_and_measure(job, progress, validation):
         if progress.step in (10, 50):
             gc.collect()
-            held[progress.step] = sum(array.nbytes for array in jax.live_arrays()), len(gc.get_objects())
+            held[progress.step] = psutil.Process().memory_info().rss / 2**20
         return judge(job, progress, validation)
 
     monkeypatch.setattr(loop, "_judge", judge_and_measure)
-    config = TINY | {"train.steps": 51, "train.batch_size": 64, "checkpoint.every_steps": 1, "data.image_size": 32}
-    imgcls.train(config, tmp_path, arrays())
-    one_state = 3 * 32 * 32 * 3 * 3 * 4
-    assert held[50][0] < held[10][0] + 2 * one_state
-    assert held[50][1] < held[10][1] + 5000
+    # An epoch's images and a state are about 6 MB each, so keeping either would add over 200.
+    config = TINY | {"train.steps": 51, "train.batch_size": 64, "checkpoint.every_steps": 1, "data.image_size": 256}
+    imgcls.train(config | {"data.resident_megabytes": resident_megabytes}, tmp_path, arrays(36))
+    assert held[50] < held[10] + 120
     assert len(checkpoint_steps(tmp_path)) <= 3
+
+
+def test_the_state_is_donated(tmp_path, monkeypatch):
+    start, states = loop._starting_state, []
+    monkeypatch.setattr(loop, "_starting_state", lambda *arguments: states.append(start(*arguments)) or states[0])
+    imgcls.train(TINY, tmp_path, arrays())
+    assert states[0].variables["params"]["head"]["kernel"].is_deleted()

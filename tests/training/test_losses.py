@@ -7,7 +7,7 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from imgcls import UserError
 from imgcls.config.schema import Train
-from imgcls.training.losses import class_weights, loss_name, make_loss
+from imgcls.training.losses import class_weights, make_loss
 from tests.helpers import noise, read
 
 RANDOM = np.random.default_rng(0)
@@ -59,6 +59,8 @@ def test_class_weights_are_balanced_or_named():
         weights({"d": 1})
 
 
-def test_softmax_is_refused_for_sets_of_labels():
-    with pytest.raises(UserError, match="multilabel"):
-        loss_name("multilabel", "softmax")
+def test_a_weight_is_on_its_classs_share_of_a_mixed_label():
+    weights = np.array([0.0, 1.0, 5.0])
+    expected = -(weights * SOFT * np.log(softmax(LOGITS, axis=1))).sum(axis=1).mean()
+    assert make_loss("multiclass", "softmax", 0, weights)(LOGITS, SOFT) == pytest.approx(expected, 1e-5)
+    assert make_loss("multiclass", "softmax", 0, weights)(LOGITS[:1], np.eye(3)[:1]) == 0

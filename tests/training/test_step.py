@@ -22,7 +22,9 @@ def test_one_device_and_four_give_the_same_weights(use_devices, batch_size, part
     assert abs(first - last).max() > 1e-2
 
 
-def test_accumulating_equals_one_large_batch():
+@pytest.mark.parametrize("backend", ["cpu", "gpu"], ids=["unrolled", "scanned"])
+def test_accumulating_equals_one_large_batch(monkeypatch, backend):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
     options = VIT | {
         "train.batch_size": 12,
         "train.steps": 3,
