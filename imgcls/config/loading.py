@@ -78,9 +78,8 @@ def _merged(config: ConfigLike, overrides: Overrides) -> ConfigDict:
 
 
 def _fields(source: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in (
-        source.items(preserve_field_references=True) if isinstance(source, ConfigDict) else source.items()
-    ):
+    items = source.items(preserve_field_references=True) if isinstance(source, ConfigDict) else source.items()
+    for name, value in items:
         if isinstance(value, ConfigDict | Mapping) and f"{prefix}{name}" not in KEYS:
             yield from _fields(value, f"{prefix}{name}.")
         else:

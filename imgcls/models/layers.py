@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
@@ -45,9 +46,16 @@ def convolve(
     """Padded alike on all sides, as in PyTorch. `SAME` would shift strided layers on even sizes."""
     padding = size // 2 if padding is None else padding
     _check_fit(x, size - 2 * padding)
-    return nn.Conv(
+    layer = nn.Conv(
         width, (size, size), stride, padding, use_bias=bias, kernel_init=HE_NORMAL, dtype=x.dtype, name=name
-    )(x)
+    )
+    _, rows, columns, _ = x.shape
+    if min(rows, columns) >= size or (stride, padding) != (1, size // 2) or jax.default_backend() != "cpu":
+        return layer(x)
+    # XLA's CPU convolution is over ten times slower on a map smaller than its kernel, so the map is grown with zeros.
+    grown = jnp.pad(x, ((0, 0), (0, max(size - rows, 0)), (0, max(size - columns, 0)), (0, 0)))
+    keep = jax.lax.optimization_barrier  # or XLA would fold the zeros back into the convolution
+    return keep(layer(keep(grown)))[:, :rows, :columns]
 
 
 def batch_norm(x: Array, train: bool, name: str, scale: float = 1.0, epsilon: float = 1e-5) -> Array:

@@ -1,5 +1,6 @@
 """The training loop. It starts from the workdir's latest checkpoint, if there is one."""
 
+import functools
 import itertools
 import math
 import time
@@ -85,8 +86,9 @@ def _validator(job: Job) -> Callable[[State], Metrics] | None:
     split, pixels = job.validation, job.spec.preprocessing
     if split is None:
         return None
-    images = prepared_array(split, pixels) if megabytes(split, pixels) <= job.config.data.resident_megabytes else None
-    return lambda state: evaluate(from_network(job.spec, state.served, job.config.eval.batch_size), split, images)
+    fits = megabytes(split, pixels) <= job.config.data.resident_megabytes
+    images = functools.cache(lambda: prepared_array(split, pixels) if fits else None)  # not before the first step
+    return lambda state: evaluate(from_network(job.spec, state.served, job.config.eval.batch_size), split, images())
 
 
 def _next_pause(job: Job, step: int) -> int:
@@ -131,7 +133,7 @@ def _judge(job: Job, progress: Progress, validation: Metrics) -> dict[str, float
 
     progress.evaluations_since_best += 1
     if progress.best_validation is None or merit(validation) > merit(progress.best_validation):
-        progress.best_step, progress.best_validation, progress.evaluations_since_best = (progress.step, validation, 0)
+        progress.best_step, progress.best_validation, progress.evaluations_since_best = progress.step, validation, 0
     scores = {name: value for name, value in validation.items() if isinstance(value, float)}
     shown = ", ".join(f"{name} {scores[name]:.4f}" for name in dict.fromkeys(["loss", job.metric]) if name in scores)
     say(f"Step {progress.step:,}: validation {shown}{'' if progress.evaluations_since_best else ' (best)'}")

@@ -9,6 +9,7 @@ from imgcls import UserError, models
 from imgcls.config import architecture
 from imgcls.config.schema import Model
 from imgcls.models import layers, vit
+from tests.helpers import assert_trees_close
 
 # From torchvision's and timm's tables; ResNet-20 and ResNet-56 from akamaster/pytorch_resnet_cifar10.
 PUBLISHED = {
@@ -70,14 +71,31 @@ def test_too_small_an_image_is_refused():
         shapes(build(name="alexnet"), 32, 32)
 
 
-def test_strided_layers_pad_on_both_sides():
-    class Convolve(nn.Module):
-        @nn.compact
-        def __call__(self, x):
-            return layers.convolve(x, 1, 3, "conv", stride=2)
+class Convolve(nn.Module):
+    stride: int
 
+    @nn.compact
+    def __call__(self, x):
+        return layers.convolve(x, 1, 3, "conv", self.stride)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 2), (2, 5)])
+def test_a_map_smaller_than_the_kernel_gets_the_plain_values_and_gradients(size):
+    def ours(x, kernel):
+        return jnp.sin(Convolve(1).apply({"params": {"conv": {"kernel": kernel}}}, x)).sum()
+
+    def plain(x, kernel):
+        return jnp.sin(
+            jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC"))
+        ).sum()
+
+    arguments = jax.random.normal(KEY, (2, *size, 4)), jax.random.normal(KEY, (3, 3, 4, 1))
+    assert_trees_close(*(jax.jit(jax.value_and_grad(each, (0, 1)))(*arguments) for each in (ours, plain)), 1e-5)
+
+
+def test_strided_layers_pad_on_both_sides():
     ramp = jnp.arange(16.0).reshape(1, 4, 4, 1)
-    summed = Convolve().apply({"params": {"conv": {"kernel": jnp.ones((3, 3, 1, 1))}}}, ramp)
+    summed = Convolve(2).apply({"params": {"conv": {"kernel": jnp.ones((3, 3, 1, 1))}}}, ramp)
     np.testing.assert_array_equal(summed[0, ..., 0], [[10, 24], [51, 90]])
     np.testing.assert_array_equal(layers.max_pool(ramp, 3, 2, (1, 1))[0, ..., 0], [[5, 7], [13, 15]])
 
