@@ -1,6 +1,6 @@
 """Multi-label: which digits are in a picture of two? It downloads nothing.
 
-Expect 92% to 95% exact match on the test split, in seconds on a CPU.
+Expect about 94% exact match on the test split, in seconds on a CPU.
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,6 @@
 """A small CNN on scikit-learn's 8×8 digits. It downloads nothing.
 
-Expect 98% to 99.5% on the test split, in seconds on a CPU.
+Expect 98% to 99% on the test split, in seconds on a CPU.
 """
 
 from ml_collections import ConfigDict

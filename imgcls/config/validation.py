@@ -14,9 +14,15 @@ from imgcls.errors import UserError
 
 def check_key(key: str) -> None:
     if key not in KEYS:
-        same_ending = [known for known in KEYS if known.split(".")[-1] == key.split(".")[-1]]
-        (nearest,) = difflib.get_close_matches(key, same_ending or KEYS, n=1, cutoff=0)
+        alike = [known for known in KEYS if key.rpartition(".")[2] in _short_names(known)]
+        (nearest,) = difflib.get_close_matches(key, alike or KEYS, n=1, cutoff=0)
         raise UserError(f"There is no config key {key!r}. Did you mean {nearest!r}?")
+
+
+def _short_names(key: str) -> tuple[str, str]:
+    """`learning_rate` and `lr`, for `optim.learning_rate`."""
+    name = key.rpartition(".")[2]
+    return name, "".join(word[0] for word in name.split("_"))
 
 
 def validate(flat: Mapping[str, Any]) -> Config:

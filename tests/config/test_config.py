@@ -77,6 +77,7 @@ def test_a_new_model_name_gives_that_architecture():
     ("overrides", "message"),
     [
         ({"optim.lerning_rate": 1}, "Did you mean 'optim.learning_rate'"),
+        ({"optim.lr": 1}, "Did you mean 'optim.learning_rate'"),
         ({"epochs": 1}, "Did you mean 'train.epochs'"),
         ({"train.batch_size": "0"}, "train.batch_size cannot be 0"),
         ({"train.batch_size": "many"}, "train.batch_size cannot be 'many'"),
