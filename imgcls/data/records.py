@@ -1,9 +1,7 @@
 """A store over record files of `tf.Example`s, read in long runs."""
 
-import bisect
 import dataclasses
 import functools
-import itertools
 import json
 import os
 import threading
@@ -11,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from imgcls import files
+from imgcls.data.rows import Rows
 from imgcls.errors import UserError
 
 INDEX_FORMAT = 1
@@ -51,7 +50,7 @@ class Records:
     def __init__(self, shards: list[Shard], image_key: str, window: int) -> None:
         self.location: str | None = os.path.dirname(shards[0].path)
         self._shards, self._image_key = shards, image_key
-        self._starts = list(itertools.accumulate((len(shard.labels) for shard in shards), initial=0))
+        self._rows = Rows(len(shard.labels) for shard in shards)
         self._block = functools.lru_cache(maxsize=2 * window // BLOCK_SIZE + 2)(self._read_block)
         self._lock = threading.Lock()
 
@@ -73,12 +72,12 @@ class Records:
         return f"{shard.stamp} {index} {self._image_key}"
 
     def _locate(self, row: int) -> tuple[Shard, int]:
-        number = bisect.bisect_right(self._starts, row) - 1
-        return self._shards[number], int(row) - self._starts[number]
+        number, index = self._rows.locate(row)
+        return self._shards[number], index
 
     def _read_block(self, block: int) -> list[bytes]:
         images: list[bytes] = []
-        row, end = block * BLOCK_SIZE, min((block + 1) * BLOCK_SIZE, self._starts[-1])
+        row, end = block * BLOCK_SIZE, min((block + 1) * BLOCK_SIZE, len(self._rows))
         while row < end:
             shard, index = self._locate(row)
             count = min(end - row, len(shard.labels) - index)

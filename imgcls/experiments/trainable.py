@@ -31,7 +31,7 @@ def ordered_classes(dataset: Dataset, config: Config) -> Dataset:
     return dataset.with_classes(sorted(dataset.classes, key=lambda entry: entry.key == positive))
 
 
-def check_splits(dataset: Dataset) -> None:
+def refuse_unsound_splits(dataset: Dataset) -> None:
     for (name, split), (other_name, other) in itertools.combinations(dataset.splits.items(), 2):
         if shared := sorted(set(other.ids).intersection(split.ids)):
             raise UserError(f"The {name} and {other_name} splits overlap: both have {listing(shared, 3)}.")

@@ -10,7 +10,7 @@ from imgcls.data.splitting import groups_across_splits, make_splits
 from imgcls.errors import UserError, listing
 from imgcls.experiments.examples import provenance
 from imgcls.experiments.run_folder import claim, resumable
-from imgcls.experiments.trainable import check_splits, ordered_classes
+from imgcls.experiments.trainable import ordered_classes, refuse_unsound_splits
 from imgcls.files import PathLike, local_path, read_json, write_json
 from imgcls.progress import say
 
@@ -27,7 +27,7 @@ def train(
     resumable(folder, settings)
     given = ordered_classes(open_source(source, settings.data, settings.task), settings)
     given = check(given, settings.data.skip_unreadable)
-    check_splits(given)
+    refuse_unsound_splits(given)
     dataset = make_splits(given, settings.data)
     preprocessing = settings.data.preprocessing(settle_bit_depth(dataset, settings.data.bit_depth))
     if shared := groups_across_splits(dataset):

@@ -12,7 +12,7 @@ from imgcls.data.dataset import Dataset
 from imgcls.data.sources import Source, open_source
 from imgcls.data.splitting import groups_across_splits
 from imgcls.errors import UserError
-from imgcls.experiments.trainable import check_splits, ordered_classes
+from imgcls.experiments.trainable import ordered_classes, refuse_unsound_splits
 from imgcls.files import PathLike, local_path
 
 
@@ -29,7 +29,7 @@ def inspect(
     names, first = [entry.name for entry in dataset.classes], next(iter(splits.values()))
     problems = []
     for check in (
-        lambda: check_splits(ordered_classes(dataset, settings)),
+        lambda: refuse_unsound_splits(ordered_classes(dataset, settings)),
         lambda: settle_bit_depth(dataset, settings.data.bit_depth),
     ):
         try:

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,10 @@ Source = PathLike | Mapping[str, Any] | tuple[Any, Any]
 
 def source_name(source: Source) -> str | None:
     """What finds the source again from any folder. Arrays in memory have no such name."""
-    if isinstance(source, Mapping | tuple):
-        return None
+    return None if isinstance(source, Mapping | tuple) else _name(source)
+
+
+def _name(source: object) -> str:
     if not isinstance(source, str | os.PathLike):
         raise UserError(f"Give arrays as a tuple, (images, labels), or as a dict, not as {type(source).__name__}.")
     if isinstance(source, str) and (source in digits.SOURCES or source.startswith("tfds:")):
@@ -29,20 +32,20 @@ def source_name(source: Source) -> str | None:
 
 def open_source(source: Source, options: Data, task: Task | None = None) -> Dataset:
     """The source's examples and labels. No image has been read yet."""
-    name, dataset = source_name(source), _read(source, options, task)
+    dataset = (
+        arrays.read(source, options) if isinstance(source, Mapping | tuple) else _read(_name(source), options, task)
+    )
     if not dataset.splits:
-        raise UserError(f"{name or 'The data'} has no labelled images.")
+        raise UserError(f"{source_name(source) or 'The data'} has no labelled images.")
     return _with_task(dataset, task or dataset.task)
 
 
-def _read(source: Source, options: Data, task: Task | None) -> Dataset:
-    if isinstance(source, Mapping | tuple):
-        return arrays.read(source, options)
-    if isinstance(source, str) and source in digits.SOURCES:
-        return arrays.read(digits.SOURCES[source](), options)
-    if isinstance(source, str) and source.startswith("tfds:"):
-        return tfds.read(source.removeprefix("tfds:"), options)
-    path = local_path(source)
+def _read(name: str, options: Data, task: Task | None) -> Dataset:
+    if name in digits.SOURCES:
+        return arrays.read(digits.SOURCES[name](), options)
+    if name.startswith("tfds:"):
+        return tfds.read(name.removeprefix("tfds:"), options)
+    path = Path(name)
     if not path.exists():
         raise UserError(f"{path} does not exist. A source is a path, tfds:NAME, or one of {listing(digits.SOURCES)}.")
     return paths.read(path, options, task)

@@ -1,6 +1,5 @@
 """Parquet files with the images inside, as Hugging Face's data sets have them."""
 
-import bisect
 import itertools
 import json
 import os
@@ -17,6 +16,7 @@ from imgcls import files, progress
 from imgcls.config import Data, Task
 from imgcls.data.dataset import Dataset
 from imgcls.data.labels import distinct_names
+from imgcls.data.rows import Rows
 from imgcls.data.sources.split_names import USUAL
 from imgcls.data.tables.assembly import PART, assemble
 from imgcls.data.tables.columns import choose_column, named_like
@@ -72,7 +72,7 @@ class Embedded:
 
     def __init__(self, root: Path, paths: list[Path], counts: list[int], column: str) -> None:
         self.location: str | None = str(root)
-        self._paths, self._starts = paths, list(itertools.accumulate(counts, initial=0))
+        self._paths, self._rows = paths, Rows(counts)
         self._stamps = [f"{files.stamp(path)} {column}" for path in paths]
         self._copies = []
         with progress.track("Unpacking Parquet files", len(paths)) as advance:
@@ -81,20 +81,16 @@ class Embedded:
                 advance(1)
 
     def read(self, row: int) -> bytes:
-        number, index = self._locate(row)
+        number, index = self._rows.locate(row)
         return self._copies[number][index].as_py() or b""
 
     def describe(self, row: int) -> str:
-        number, index = self._locate(row)
+        number, index = self._rows.locate(row)
         return f"Row {index} of {self._paths[number]}"
 
     def stamp(self, row: int) -> str:
-        number, index = self._locate(row)
+        number, index = self._rows.locate(row)
         return f"{self._stamps[number]} {index}"
-
-    def _locate(self, row: int) -> tuple[int, int]:
-        number = bisect.bisect_right(self._starts, row) - 1
-        return number, int(row) - self._starts[number]
 
 
 @contextmanager

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
+from imgcls.data.rows import Rows
+
 Cell = str | list[str]  # blank is ""
 
 
@@ -40,11 +42,10 @@ def concatenate(name: str, tables: Sequence[Table]) -> Table:
         for cells in columns.values():
             cells.extend([""] * (count - len(cells)))
 
+    rows = Rows(map(len, tables))
+
     def describe(row: int) -> str:
-        for table in tables:
-            if row < len(table):
-                return table.describe(row)
-            row -= len(table)
-        raise IndexError(row)
+        number, index = rows.locate(row)
+        return tables[number].describe(index)
 
     return Table(name, columns, describe)
