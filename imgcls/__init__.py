@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from imgcls.config import configs, default_config
     from imgcls.errors import UserError
     from imgcls.experiments.training import train
+    from imgcls.experiments.using import embed, export, few_shot, load, predict
     from imgcls.experiments.using import evaluate as eval
-    from imgcls.experiments.using import load, predict
     from imgcls.reporting.inspection import inspect
 
 __all__ = [
@@ -18,7 +18,10 @@ __all__ = [
     "UserError",
     "configs",
     "default_config",
+    "embed",
     "eval",
+    "export",
+    "few_shot",
     "inspect",
     "load",
     "predict",
@@ -32,7 +35,10 @@ _HOMES = {
     "UserError": "errors:UserError",
     "configs": "config:configs",
     "default_config": "config:default_config",
+    "embed": "experiments.using:embed",
     "eval": "experiments.using:evaluate",
+    "export": "experiments.using:export",
+    "few_shot": "experiments.using:few_shot",
     "inspect": "reporting.inspection:inspect",
     "load": "experiments.using:load",
     "predict": "experiments.using:predict",

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -68,6 +69,7 @@ class Classifier:
 
         It holds the `top` likeliest labels. By default those are five, or in a multi-label task all present.
         """
+        self.spec.require_classes()
         if top is not None and top < 1:
             raise UserError(f"top must be at least 1, not {top}.")
         paths: list[str | None] = []
@@ -88,6 +90,11 @@ class Classifier:
                 )
         return predictions
 
+    def embed(self, images: Images) -> np.ndarray:
+        """The features `[images, width]` that the head reads. Here an unreadable image is always an error."""
+        pixels = (image for _, image in prepared_inputs(images, self.spec.preprocessing, skip_unreadable=False))
+        return np.concatenate([features for _, features in self.outputs(pixels)] or [np.zeros((0, 0), np.float32)])
+
 
 def from_network(spec: Spec, variables: Any, batch_size: int) -> Classifier:
     apply = _compiled(
@@ -103,13 +110,29 @@ def _compiled(architecture: str, outputs: int, task: Task, loss: str, pixels: Pr
     def apply(variables: Any, images: jax.Array) -> tuple[jax.Array, jax.Array]:
         output: Any = network.apply(variables, normalise(images, pixels.mean, pixels.deviation))
         logits, features = output
-        if task == "binary":
-            return jnp.pad(logits, ((0, 0), (1, 0))), features  # softmax([0, z]) is [1 - sigmoid(z), sigmoid(z)]
-        if task == "multiclass" and loss == "sigmoid":
-            return jax.nn.log_sigmoid(logits), features  # whose softmax is the sigmoids, scaled to sum to 1
-        return logits, features
+        return as_scores(logits, task, loss), features
 
     return jax.jit(apply)
+
+
+def as_scores(logits: jax.Array, task: Task, loss: str) -> jax.Array:
+    if task == "binary":
+        return jnp.pad(logits, ((0, 0), (1, 0)))  # softmax([0, z]) is [1 - sigmoid(z), sigmoid(z)]
+    if task == "multiclass" and loss == "sigmoid":
+        return jax.nn.log_sigmoid(logits)  # whose softmax is the sigmoids, scaled to sum to 1
+    return logits
+
+
+def variable_shapes(spec: Spec) -> Any:
+    network = models.build(spec.architecture, spec.outputs)
+    return jax.eval_shape(lambda: models.initial_variables(network, spec.preprocessing, 0))
+
+
+def weights_digest(variables: Any) -> str:
+    summary = hashlib.sha256()
+    for array in jax.tree.leaves(variables):
+        summary.update(np.ascontiguousarray(array).data)
+    return summary.hexdigest()
 
 
 def _fetch(outputs: tuple[jax.Array, jax.Array], count: int) -> tuple[np.ndarray, np.ndarray]:

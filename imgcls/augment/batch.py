@@ -42,6 +42,8 @@ def _augment_group(
         images = _each(geometry.pad_and_crop, pad_key, images, options.pad)
     if options.flip:
         images = _each(geometry.flip, flip_key, images)
+    if options.warp:
+        images = _each(geometry.warp, jax.random.fold_in(pad_key, 1), images, options.warp)
     if options.color_jitter:
         images = _each(color.jitter, jitter_key, images, options.color_jitter)
     if options.randaugment:

@@ -18,6 +18,16 @@ def flip(key: Array, image: Array) -> Array:
     return jnp.where(jax.random.bernoulli(key), image[:, ::-1], image)
 
 
+def warp(key: Array, image: Array, strength: float) -> Array:
+    """A random affine map: each coefficient strays by up to `strength`, in half-sides from the centre."""
+    height, width, _ = image.shape
+    matrix = jnp.eye(2, 3) + jax.random.uniform(key, (2, 3), minval=-strength, maxval=strength)
+    y, x = jnp.arange(height)[:, None] + (1 - height) / 2, jnp.arange(width) + (1 - width) / 2
+    from_y = matrix[0, 0] * y + matrix[0, 1] * x + (1 + matrix[0, 2]) * height / 2
+    from_x = matrix[1, 0] * y + matrix[1, 1] * x + (1 + matrix[1, 2]) * width / 2
+    return _sample(image, from_y, from_x)
+
+
 def erase(key: Array, image: Array, probability: float) -> Array:
     """Random erasing (Zhong et al., 2017): noise over 2% to a third of a normalised image."""
     shape_key, noise_key = jax.random.split(key)
@@ -51,8 +61,9 @@ def affine(
     from_x = cosine * x + (shear_x - sine) * y + (0.5 + jnp.asarray(shift_x)) * width
     from_y = cosine * y + (shear_y + sine) * x + (0.5 + jnp.asarray(shift_y)) * height
     inside = (from_x >= 0) & (from_x < width) & (from_y >= 0) & (from_y < height)
+    return jnp.where(inside[..., None], _sample(image, from_y, from_x), FILL)
 
-    def one_channel(channel: Array) -> Array:
-        return jnp.where(inside, map_coordinates(channel, [from_y - 0.5, from_x - 0.5], 1, "nearest"), FILL)
 
-    return jax.vmap(one_channel, 2, 2)(image)
+def _sample(image: Array, y: Array, x: Array) -> Array:
+    """Bilinear, with pixels' centres at halves. The edge goes on outside."""
+    return jax.vmap(lambda channel: map_coordinates(channel, [y - 0.5, x - 0.5], 1, "nearest"), 2, 2)(image)

@@ -18,8 +18,11 @@ app = typer.Typer(
 
 CONFIG_HELP = "A shipped config's name, or a Python file with get_config()."
 SOURCE_HELP = "A path, tfds:NAME, digits or digit_pairs."
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder.")]
+Model = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A run folder, an export, hf:OWNER/NAME, or a folder of its files.")
+]
 Data = Annotated[str | None, typer.Option(metavar="SOURCE", help=SOURCE_HELP)]
+NeededData = Annotated[str, typer.Option(metavar="SOURCE", help=SOURCE_HELP)]
 Json = Annotated[bool, typer.Option("--json", help="Print machine-readable results.")]
 OVERRIDES = "Change a key of the config with --config.KEY=VALUE, such as --config.{}."
 
@@ -61,6 +64,49 @@ def predict(
     """Label images."""
     for prediction in imgcls.predict(model, paths, top, context.obj):
         print(json.dumps(prediction) if as_json else printing.prediction(prediction))
+
+
+@app.command(epilog=OVERRIDES.format("data.skip_unreadable=true"))
+def embed(
+    context: typer.Context,
+    model: Model,
+    data: NeededData,
+    out: Annotated[str, typer.Option(metavar="FILE.npz", help="Where to save them.")],
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="By default, all of the source.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Save the features of images, with their ids and labels."""
+    count, width = imgcls.embed(model, data, out, split, context.obj)["features"].shape
+    written = {"path": out, "count": count, "width": width}
+    print(json.dumps(written) if as_json else f"Saved {width:,} features of {count:,} images in {printing.text(out)}.")
+
+
+@app.command(epilog=OVERRIDES.format("data.skip_unreadable=true"))
+def few_shot(
+    context: typer.Context,
+    model: Model,
+    data: NeededData,
+    shots: Annotated[str, typer.Option(metavar="K,...", help="Examples of each class.")] = "1,5",
+    ways: Annotated[int | None, typer.Option(metavar="N", help="Episodes of N classes, with prototypes.")] = None,
+    draws: Annotated[int | None, typer.Option(metavar="N", help="By default 10, or 600 episodes.")] = None,
+    seed: int = 0,
+    as_json: Json = False,
+) -> None:
+    """Score a model's features on classes that it learns from a few examples."""
+    result = imgcls.few_shot(model, data, shots, ways, draws, seed, context.obj)
+    print(json.dumps(result) if as_json else printing.few_shot(result))
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    model: Model,
+    out: Annotated[str, typer.Option(metavar="PATH", help="A new folder.")],
+    as_json: Json = False,
+) -> None:
+    """Save a model as safetensors, JSON and StableHLO."""
+    written = imgcls.export(model, out, context.obj)
+    print(json.dumps(written) if as_json else f"Saved {', '.join(written['files'])} in {printing.text(out)}.")
 
 
 @app.command(epilog=OVERRIDES.format("data.label_column=species"))

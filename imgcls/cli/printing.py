@@ -39,7 +39,16 @@ def summary(result: Mapping[str, Any], workdir: str) -> str:
         f"{result['steps']:,} steps in {result['seconds']:,.1f} s. {text(workdir)} serves the "
         f"{'averaged ' if weights['averaged'] else ''}weights of step {weights['step']:,} ({weights['chosen_by']})."
     )
+    if result["steps"] == 0:
+        origin = text(result["started_from"]["model"])
+        first = f"Made {text(workdir)} in {result['seconds']:,.1f} s, on the features of {origin}."
     return "\n".join([first, *(headline(result[name]) for name in ("validation", "test") if result[name])])
+
+
+def few_shot(result: Mapping[str, Any]) -> str:
+    rows = [(each["shots"], each["top1"], each["margin"], len(each["draws"])) for each in result["results"]]
+    title = f"{result['ways']:,} classes, {result['method']}, scored on {text(result['split'])}:"
+    return f"{title}\n{table([('shots', 'top1', '± (95%)', 'draws'), *rows])}"
 
 
 def evaluation(metrics: Mapping[str, Any]) -> str:

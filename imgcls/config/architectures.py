@@ -1,9 +1,11 @@
 """What each `model.name` stands for: a family in `imgcls.models`, and all of its arguments."""
 
+import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
-from imgcls.config.schema import Model
+from imgcls.config.schema import AUTO, Config
 from imgcls.errors import UserError, listing, suggestion
 
 _RESNET = {"family": "resnet", "zero_last_scale": True, "dropout": 0.0, "stochastic_depth": 0.0}
@@ -56,13 +58,45 @@ def named(name: str) -> dict[str, Any]:
     return NAMED[entry] | {"head_bias": 0.0} | ({"patch_size": int(vit[2])} if vit else {})
 
 
-def architecture(model: Model) -> dict[str, Any]:
-    """The named architecture, varied by the other `model.*` keys."""
-    base = named(model.name)
-    changes = model.model_dump(exclude={"name"}, exclude_none=True)
+def architecture(config: Config, inherited: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The named architecture, or the one `inherited` from `init`, varied by the other `model.*` keys."""
+    name = config.model.name
+    base = dict(inherited or {}) if name == AUTO else named(name)
+    changes = config.model.model_dump(exclude={"name"}, exclude_none=True)
     for key in sorted(changes.keys() - base.keys()):
-        raise UserError(f"model.{key} does not apply to {model.name}, which has {listing(list(base)[1:], 20)}.")
+        owner = config.init if name == AUTO else name
+        raise UserError(f"model.{key} does not apply to {owner}, which has {listing(list(base)[1:], 30)}.")
     result = base | changes
+    if inherited:
+        _check_same_shape(result, inherited, config)
+        result = {**inherited, **changes}
+    _check(result, config)
+    return result
+
+
+def resizable(shape: Mapping[str, Any], image_size: tuple[int, int]) -> dict[str, Any]:
+    """An architecture that keeps the weights it has at `image_size`, at any other: a ViT resamples its positions."""
+    if shape["family"] != "vit":
+        return dict(shape)
+    return {"position_grid": tuple(side // shape["patch_size"] for side in image_size), **shape}
+
+
+def _check_same_shape(wanted: Mapping[str, Any], inherited: Mapping[str, Any], config: Config) -> None:
+    for key in ["family", *sorted((SHAPE_KEYS | {"pool", "positions", "head"}) & wanted.keys())]:
+        if json.dumps(wanted[key]) != json.dumps(inherited.get(key)):
+            raise UserError(
+                f"The config's model has {key} {wanted[key]!r}, but {config.init} has {inherited.get(key)!r}. "
+                f"To take its architecture, use --config.model.name={AUTO} and leave the shape alone."
+            )
+
+
+def _check(result: Mapping[str, Any], config: Config) -> None:
+    patch = result.get("patch_size", 1)
+    for key, size in {"data": config.data.image_size, "train": config.train.image_size or ()}.items():
+        if any(side % patch for side in size):
+            raise UserError(f"{key}.image_size {size} is not a multiple of the patch size, {patch}.")
+    if config.train.image_size and result["family"] not in ("resnet", "vit", "googlenet"):
+        raise UserError(f"train.image_size does not apply to a {result['family']}, whose weights fit one size.")
     if "depths" in result and len(result["depths"]) != len(result["widths"]):
         raise UserError(f"model.depths {result['depths']} and model.widths {result['widths']} differ in length.")
     if result.get("shortcut") == "pad" and list(result["widths"]) != sorted(result["widths"]):
@@ -71,4 +105,3 @@ def architecture(model: Model) -> dict[str, Any]:
         raise UserError(f"model.width {result['width']} is not a multiple of model.heads {result['heads']}.")
     if result.get("positions") == "sincos" and result["width"] % 4:
         raise UserError(f"model.positions 'sincos' needs a multiple of 4 as model.width, not {result['width']}.")
-    return result

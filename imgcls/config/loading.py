@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import os
 import runpy
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,8 +12,9 @@ from typing import Any, TypeAlias, overload
 from ml_collections import ConfigDict
 
 from imgcls.config.architectures import SHAPE_KEYS, named
-from imgcls.config.schema import KEYS, Config, flatten
-from imgcls.config.validation import check_key, validate
+from imgcls.config.deferred import INHERITED, Default, mark_inherited, settle
+from imgcls.config.schema import AUTO, KEYS, Config, flatten
+from imgcls.config.validation import check_key
 from imgcls.errors import UserError, suggestion
 from imgcls.files import PathLike, local_path
 from imgcls.progress import say
@@ -33,7 +35,10 @@ def default_config() -> ConfigDict:
         # A dict that is set later stays a dict: class names may have dots, which a ConfigDict refuses.
         return ConfigDict(fields, type_safe=False, convert_dict=False)
 
-    return section(Config().model_dump()).lock()
+    values = Config().model_dump()
+    for part, name in (key.split(".") for key in INHERITED):
+        values[part][name] = Default(values[part][name], object)
+    return section(values).lock()
 
 
 @overload
@@ -54,12 +59,16 @@ def configs(config: ConfigLike | None = None, overrides: Overrides = None) -> di
 
 def resolve(config: ConfigLike, overrides: Overrides = None) -> Config:
     """Defaults, then `config`, then `overrides`: dotted keys, with values or with text as a shell gives it."""
+    return settle(values_of(config, overrides))
+
+
+def values_of(config: ConfigLike, overrides: Overrides) -> dict[str, Any]:
+    """Every key's value, unchecked. Some may wait for `init` or for the data: see `settle`."""
     merged = _merged(config, overrides)
     try:
-        values = merged.to_dict()
+        return flatten(merged.to_dict())
     except (TypeError, ValueError, ArithmeticError) as error:
         raise UserError(f"A value that the config derives with get_ref cannot be computed: {error}") from error
-    return validate(flatten(values))
 
 
 def _merged(config: ConfigLike, overrides: Overrides) -> ConfigDict:
@@ -68,12 +77,13 @@ def _merged(config: ConfigLike, overrides: Overrides) -> ConfigDict:
     source = copy.deepcopy(config) if isinstance(config, ConfigDict | Mapping) else _run_file(config)
     merged = default_config()
     _update(merged, _fields(source))
-    if changes.get("model.name", merged.model.name) != merged.model.name:
-        kept = named(str(changes["model.name"])).keys() - SHAPE_KEYS
+    if (name := changes.get("model.name", merged.model.name)) != merged.model.name:
+        kept = {"name", *(() if name == AUTO else named(str(name)).keys() - SHAPE_KEYS)}
         merged.model.update({key: None for key in merged.model if key not in kept})
-    if "train.epochs" in changes and "train.steps" not in changes and merged.train.steps:
+    if "train.epochs" in changes and "train.steps" not in changes and merged.train.steps is not None:
         say(f"train.epochs has no effect while train.steps is {merged.train.steps}. Add --config.train.steps=None.")
     _update(merged, changes.items())
+    mark_inherited(merged)
     return merged
 
 
@@ -115,7 +125,7 @@ def _run_file(name: PathLike) -> ConfigDict:
 def _parse(key: str, value: Any) -> Any:
     check_key(key)
     if not isinstance(value, str):
-        return value
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
     if KEYS[key] in (str, str | None):
         return None if value == "None" else value
     try:

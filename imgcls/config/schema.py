@@ -10,6 +10,8 @@ from pydantic import NonNegativeInt as Whole
 from pydantic import PositiveFloat as Positive
 from pydantic import PositiveInt as Count
 
+AUTO = "auto"  # a value that follows `init`
+
 Task = Literal["multiclass", "multilabel", "binary"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Part = Annotated[float, Field(ge=0, lt=1)]
@@ -17,6 +19,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value,))
 OneOrPair = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value, value))
 CommaSeparated = BeforeValidator(lambda value: re.split(r"\s*,\s*", value) if isinstance(value, str) else value)
+Size = Annotated[tuple[Count, Count], OneOrPair]
 Counts = Annotated[tuple[Count, ...], OneOrMore, Field(min_length=1)]
 
 
@@ -33,10 +36,11 @@ class SplitNames(Section):
 class Preprocessing(Section):
     """The `data.*` keys that travel with a trained classifier."""
 
-    image_size: Annotated[tuple[Count, Count], OneOrPair] = (224, 224)
+    image_size: Size = (224, 224)
     channels: Literal[1, 3] = 3
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     crop_ratio: Annotated[float, Field(gt=0, le=1)] | None = 1.0
+    crop_rounding: Literal["nearest", "down"] = "nearest"
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
     mean: Annotated[tuple[float, ...], OneOrMore] = (0.5,)
     deviation: Annotated[tuple[Positive, ...], OneOrMore] = (0.5,)
@@ -71,6 +75,7 @@ class Augment(Section):
     crop_area: tuple[Annotated[float, Field(gt=0, le=1)], Share] | None = None
     pad: Whole = 0
     flip: bool = False
+    warp: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
     color_jitter: Share = 0.0
     randaugment: tuple[Count, Annotated[float, Field(ge=0, le=20)]] | None = None
     erase: Share = 0.0
@@ -105,9 +110,16 @@ class Model(Section):
     stochastic_depth: Part | None = None
 
 
+class Head(Section):
+    keep: bool = True
+    start: Literal["random", "zeros", "probe"] = "random"
+    penalties: Annotated[tuple[Positive, ...], OneOrMore, Field(min_length=1)] | None = None
+
+
 class Train(Section):
     epochs: Positive = 10.0
-    steps: Count | None = None
+    steps: Whole | None = None
+    image_size: Size | None = None
     batch_size: Count = 128
     accumulate: Count = 1
     loss: Literal["softmax", "sigmoid"] | None = None
@@ -125,9 +137,13 @@ class Optim(Section):
     momentum: Part = 0.9
     nesterov: bool = False
     beta2: Part = 0.999
+    epsilon: Positive | None = None
     weight_decay: Amount = 0.0
     decay_patterns: Annotated[tuple[str, ...], OneOrMore] = ("*/kernel",)
     clip_norm: Positive | None = None
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
+    freeze: Annotated[tuple[str, ...], CommaSeparated] | None = None
+    freeze_share: Share = 0.0
     schedule: Literal["cosine", "linear", "step", "constant"] = "cosine"
     warmup_share: Part = 0.0
     warmup_steps: Whole | None = None
@@ -141,6 +157,14 @@ class Eval(Section):
     metric: Literal["loss", "top1", "balanced_accuracy", "f1", "roc_auc", "pr_auc", "map", "exact_match"] | None = None
 
 
+class FewShot(Section):
+    source: str | None = None
+    shots: Counts = (1, 5)
+    ways: Annotated[int, Field(ge=2)] | None = None
+    draws: Count | None = None
+    every_steps: Count | None = None
+
+
 class Checkpoint(Section):
     every_steps: Count = 500
 
@@ -152,12 +176,15 @@ class Log(Section):
 class Config(Section):
     seed: Seed = 0
     task: Task | None = None
+    init: str | None = None
     data: Data = Data()
     augment: Augment = Augment()
     model: Model = Model()
+    head: Head = Head()
     train: Train = Train()
     optim: Optim = Optim()
     eval: Eval = Eval()
+    few_shot: FewShot = FewShot()
     checkpoint: Checkpoint = Checkpoint()
     log: Log = Log()
 

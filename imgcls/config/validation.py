@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from imgcls.config.architectures import architecture
-from imgcls.config.schema import KEYS, Config
+from imgcls.config.schema import AUTO, KEYS, Config
 from imgcls.config.tasks import loss_and_metric
 from imgcls.errors import UserError
 
@@ -48,9 +48,10 @@ def validate(flat: Mapping[str, Any]) -> Config:
 
 def _check_combinations(config: Config) -> None:
     data, train, area = config.data, config.train, config.augment.crop_area
-    patch = architecture(config.model).get("patch_size", 1)
-    if any(side % patch for side in data.image_size):
-        raise UserError(f"data.image_size {data.image_size} is not a multiple of the patch size, {patch}.")
+    if config.model.name != AUTO:
+        architecture(config)
+    if not config.init and (config.head.start == "probe" or train.steps == 0):
+        raise UserError("head.start 'probe' and train.steps 0 need a MODEL to start from. Set init.")
     for key, values in {"mean": data.mean, "deviation": data.deviation}.items():
         if len(values) not in (1, data.channels):
             raise UserError(f"data.{key} has {len(values)} values, but data.channels is {data.channels}.")

@@ -2,20 +2,15 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from imgcls.config import Task
-from imgcls.errors import UserError, listing
+from imgcls.data.classes import Class, find_classes
 
 SPLITS = ("train", "validation", "test")
-
-
-class Class(NamedTuple):
-    key: str  # unique: what data and models are matched by
-    name: str  # for display
 
 
 class Store(Protocol):
@@ -75,15 +70,25 @@ class Dataset:
     splits: dict[str, Split]  # some of SPLITS; a source without splits has `train` alone
     declared: bool = False  # whether the source lists its classes, rather than its labels implying them
 
+    def label_array(self) -> np.ndarray:
+        """Of all splits in turn: class numbers, -1 if there are no classes, or rows for several or soft labels."""
+        labels = vstack([split.labels for split in self.splits.values()], format="csr")
+        if not self.classes:
+            return np.full(labels.shape[0], -1)
+        return (
+            labels.indices.astype(np.int64)
+            if self.task != "multilabel" and (labels.data == 1).all()
+            else labels.toarray()
+        )
+
     def with_classes(self, classes: Sequence[Class]) -> "Dataset":
-        """Labels renumbered to follow `classes`, by key. A label that `classes` lacks is an error."""
-        numbers = {entry.key: number for number, entry in enumerate(classes)}
-        renumber = np.array([numbers.get(entry.key, -1) for entry in self.classes])
+        """Labels renumbered to follow `classes`. A label that `classes` lacks is an error."""
+        used = np.unique(np.concatenate([split.labels.indices for split in self.splits.values()]))
+        renumber = np.zeros(len(self.classes), int)
+        renumber[used] = find_classes([self.classes[number].key for number in used], classes)
         splits = {}
         for name, split in self.splits.items():
             old = split.labels
-            if unknown := [self.classes[number].key for number in np.unique(old.indices) if renumber[number] < 0]:
-                raise UserError(f"The model has no class {listing(unknown)}. Its classes are {listing(numbers)}.")
             labels = csr_array((old.data, renumber[old.indices], old.indptr), shape=(len(split), len(classes)))
             splits[name] = dataclasses.replace(split, labels=labels)
         return dataclasses.replace(self, classes=tuple(classes), splits=splits)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from scipy.sparse import csr_array
 
-from imgcls.data.dataset import Class
+from imgcls.data.classes import Class
 from imgcls.errors import UserError
 
 

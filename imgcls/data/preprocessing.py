@@ -1,7 +1,7 @@
 """Bring images to a model's size. Evaluation's resize is Pillow's, as it is for published weights."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from PIL import Image
@@ -25,7 +25,8 @@ def central_box(height: int, width: int, options: Preprocessing) -> Box:
         max(cover_tall, cover_wide * height // width),
         max(cover_wide, cover_tall * width // height),
     )
-    top, left = round((cover_tall - tall) / 2), round((cover_wide - wide) / 2)
+    whole: Callable[[float], int] = round if options.crop_rounding == "nearest" else math.floor
+    top, left = whole((cover_tall - tall) / 2), whole((cover_wide - wide) / 2)
     return (
         left * width / cover_wide,
         top * height / cover_tall,

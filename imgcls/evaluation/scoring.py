@@ -9,22 +9,40 @@ from imgcls.classifier import Classifier
 from imgcls.data.dataset import Split
 from imgcls.data.preprocessing import prepared
 from imgcls.evaluation.metrics import Metrics, multilabel_metrics, single_label_metrics
+from imgcls.spec import Spec
 
 
 def evaluate(classifier: Classifier, split: Split, images: Iterable[np.ndarray] | None = None) -> Metrics:
     """The split's labels must follow the classifier's classes. Give `images` if they are preprocessed already."""
-    spec = classifier.spec
+
+    def scores() -> Iterator[np.ndarray]:
+        with progress.track("Evaluating", len(split)) as advance:
+            for batch, _ in classifier.outputs(
+                prepared(split, classifier.spec.preprocessing) if images is None else images
+            ):
+                yield batch
+                advance(len(batch))
+
+    return judge(classifier.spec, split, scores())
+
+
+def judge(spec: Spec, split: Split, scores: Iterable[np.ndarray]) -> Metrics:
+    """The metrics of the split's `scores`, which come in batches."""
 
     def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         start = 0
-        with progress.track("Evaluating", len(split)) as advance:
-            for scores, _ in classifier.outputs(prepared(split, spec.preprocessing) if images is None else images):
-                yield scores.astype(np.float64), split.labels[start : start + len(scores)].toarray()
-                start += len(scores)
-                advance(len(scores))
+        for batch in scores:
+            yield batch.astype(np.float64), split.labels[start : start + len(batch)].toarray()
+            start += len(batch)
 
+    names = [entry.name for entry in spec.classes]
     if spec.task == "multilabel":
-        metrics = multilabel_metrics(batches(), classifier.class_names)
+        metrics = multilabel_metrics(batches(), names)
     else:
-        metrics = single_label_metrics(batches(), classifier.class_names, binary=spec.task == "binary")
+        metrics = single_label_metrics(batches(), names, binary=spec.task == "binary")
     return {"task": spec.task, **metrics, "skipped": len(split.skipped)}
+
+
+def merit(metrics: Metrics, name: str) -> tuple[float, float]:
+    """Greater for the better by the metric `name`. A tie goes to the lower loss."""
+    return 0 if name == "loss" else metrics[name] or 0, -metrics["loss"]

@@ -1,46 +1,72 @@
-"""Which examples `eval` scores: those that a run recorded, or a split of the source that is given."""
+"""Which examples a verb works on: those that a run recorded, or a split of the source that is given."""
 
 import dataclasses
 from typing import Any
 
 import numpy as np
 
+from imgcls.config import Data, Task
 from imgcls.config.schema import SplitNames
 from imgcls.data.checks import check
 from imgcls.data.dataset import SPLITS, Dataset, Split
-from imgcls.data.sources import Source, open_source, source_name
+from imgcls.data.sources import Source, open_source, source_name, unlabelled
 from imgcls.data.sources.split_names import USUAL
 from imgcls.errors import UserError, listing
+from imgcls.experiments.opening import Model
 from imgcls.experiments.run_folder import Run
-from imgcls.spec import Spec
 
 _CHANGED = "The run's examples cannot be scored again. To score the data as it is now, give --data and no --split."
 
 
-def examples_to_score(run: Run, spec: Spec, data: Source | None, wanted: str | None) -> tuple[str, Dataset]:
+def examples_to_score(model: Model, data: Source | None, wanted: str | None) -> tuple[str, Dataset]:
     """A name for the examples, and a checked Dataset of them alone, labelled by the model's classes."""
-    options, source = run.config.data, run.config.data.source if data is None else data
+    name, dataset = _chosen(model, data, wanted, model.spec.task)
+    return name, dataset.with_classes(model.spec.classes)
+
+
+def examples_to_embed(model: Model, data: Source, wanted: str | None) -> Dataset:
+    """A checked Dataset with the source's own classes: one split, or all. Images without labels will do too."""
+    if wanted:
+        return _chosen(model, data, wanted, None)[1]
+    return check(unlabelled(data) or open_source(data, model.config.data), model.config.data.skip_unreadable)
+
+
+def held_out_split(dataset: Dataset) -> tuple[Dataset, str | None]:
+    """The first split as `train`, with the last if there are several; and the name of that one."""
+    (first, pool), *others = dataset.splits.items()
+    if others and first != "train":
+        raise UserError(f"The source has no train split, only {listing(dataset.splits)}.")
+    return dataclasses.replace(dataset, splits={"train": pool, **dict(others[-1:])}), others[-1][0] if others else None
+
+
+def _chosen(model: Model, data: Source | None, wanted: str | None, task: Task | None) -> tuple[str, Dataset]:
+    options, source = model.config.data, model.config.data.source if data is None else data
     if source is None:
-        raise UserError(f"{run.path} was trained on arrays in memory, which it did not keep. Give the data.")
-    name = wanted and USUAL.get(wanted.lower(), wanted)
+        why = (
+            f"{model.run.path} was trained on arrays in memory, which it did not keep"
+            if model.run
+            else "This model has no data of its own"
+        )
+        raise UserError(f"{why}. Give the data, with --data SOURCE.")
+    name, recorded = wanted and USUAL.get(wanted.lower(), wanted), model.run.splits if model.run else []
     if data is None:
-        name = name or ("validation" if "test" not in run.splits and "validation" in run.splits else "test")
-        if name in SPLITS and name not in run.splits:
-            raise UserError(f"The run has no {name} split, only {listing(run.splits)}. Give --split or --data.")
+        name = name or ("validation" if "test" not in recorded and "validation" in recorded else "test")
+        if name in SPLITS and name not in recorded:
+            raise UserError(f"The run has no {name} split, only {listing(recorded)}. Give --split or --data.")
     if name and name not in SPLITS:
-        return name, _checked(_other_part(source, name, run, spec), name, run, spec)
-    dataset = open_source(source, options, spec.task)
+        return name, _checked(_other_part(source, name, options, task), name, options)
+    dataset = open_source(source, options, task)
     # A split that the source lacks is one that the run made, from this data or from a copy.
-    if name and name in run.splits and (source_name(source) == options.source or name not in dataset.splits):
-        return name, _recorded(dataset, name, run, spec)
+    if model.run and name in recorded and (source_name(source) == options.source or name not in dataset.splits):
+        return name, _recorded(dataset, name, model.run, options)
     part = name or list(dataset.splits)[-1]
     name = name or ("all" if part == "train" else part)
-    return name, _checked(_only(dataset, part), name, run, spec)
+    return name, _checked(_only(dataset, part), name, options)
 
 
-def provenance(name: str, split: Split, trained: np.ndarray) -> dict[str, Any]:
-    """Which split was scored, and how many of its images were, byte for byte, among those `trained` on."""
-    return {"split": name, "trained_on": int(np.isin(split.fact("digest"), trained).sum())}
+def provenance(name: str, split: Split, trained: np.ndarray | None) -> dict[str, Any]:
+    """Which split was scored, and how many of its images were, byte for byte, among those `trained` on, if known."""
+    return {"split": name, "trained_on": None if trained is None else int(np.isin(split.fact("digest"), trained).sum())}
 
 
 def _only(dataset: Dataset, name: str) -> Dataset:
@@ -49,31 +75,29 @@ def _only(dataset: Dataset, name: str) -> Dataset:
     return dataclasses.replace(dataset, splits={name: dataset.splits[name]})
 
 
-def _other_part(source: Source, name: str, run: Run, spec: Spec) -> Dataset:
+def _other_part(source: Source, name: str, options: Data, task: Task | None) -> Dataset:
     """A folder under another name, or a TFDS slice."""
-    options = run.config.data.model_copy(update={"splits": SplitNames(test=name)})
     try:
-        return _only(open_source(source, options, spec.task), "test")
+        return _only(open_source(source, options.model_copy(update={"splits": SplitNames(test=name)}), task), "test")
     except UserError as error:
         raise UserError(
-            f"{name!r} is none of the run's splits, {listing(run.splits)}, nor the source's. {error}"
+            f"{name!r} is none of the run's splits, {listing(SPLITS)}, nor the source's. {error}"
         ) from error
 
 
-def _checked(dataset: Dataset, name: str, run: Run, spec: Spec) -> Dataset:
+def _checked(dataset: Dataset, name: str, options: Data) -> Dataset:
     (split,) = dataset.splits.values()
-    renamed = dataclasses.replace(dataset, splits={name: split})
-    return check(renamed.with_classes(spec.classes), run.config.data.skip_unreadable)
+    return check(dataclasses.replace(dataset, splits={name: split}), options.skip_unreadable)
 
 
-def _recorded(dataset: Dataset, name: str, run: Run, spec: Spec) -> Dataset:
+def _recorded(dataset: Dataset, name: str, run: Run, options: Data) -> Dataset:
     record = run.recorded(name)
     (origin,) = _only(dataset, record["origin"]).splits.values()
     positions = {identity: position for position, identity in enumerate(origin.ids.tolist())}
     if missing := [identity for identity in record["ids"] if identity not in positions]:
         raise UserError(f"The source lacks {listing(missing, 3)} of the run's {name} split. {_CHANGED}")
     split = origin.take(np.array([positions[identity] for identity in record["ids"]]))
-    dataset = _checked(dataclasses.replace(dataset, splits={name: split}), name, run, spec)
+    dataset = _checked(dataclasses.replace(dataset, splits={name: split}), name, options)
 
     split, digests = dataset.splits[name], dict(zip(record["ids"], record["digests"], strict=True))
     pairs = zip(split.ids.tolist(), split.fact("digest").tolist(), strict=True)

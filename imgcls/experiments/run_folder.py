@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from importlib.metadata import version
@@ -16,9 +16,9 @@ from imgcls.config import Config, flatten
 from imgcls.config.validation import validate
 from imgcls.data.dataset import SPLITS, Dataset
 from imgcls.errors import UserError, listing
-from imgcls.files import PathLike, local_path, read_json, write_json
+from imgcls.files import read_json, write_json
 
-FORMAT = 1
+FORMAT = 2  # 1 lacks `started_from` and later keys, which then have their defaults
 LIBRARIES = ("imgcls", "jax", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")
 # These may change on resuming. A source may move, since the data is compared by its content.
 HARMLESS = ("log.*", "checkpoint.*", "eval.batch_size", "data.source")
@@ -30,29 +30,38 @@ class Run:
     config: Config
     fingerprint: str
     versions: dict[str, str]  # that it began with
+    started_from: dict[str, Any] | None  # see `origins.Origin`
 
     @property
     def splits(self) -> list[str]:
         return [name for name in SPLITS if (self.path / "splits" / f"{name}.json").exists()]
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return any(entry.name.isdecimal() for entry in (self.path / "checkpoints").glob("*"))
 
     def recorded(self, split: str) -> dict[str, Any]:
         """A split's `ids` and `digests`, what it `skipped`, and the source's split that is its `origin`."""
         return read_json(self.path / "splits" / f"{split}.json")
 
 
-def open_run(model: PathLike) -> Run:
-    path = local_path(model)
+def is_run(path: Path) -> bool:
     stored = read_json(path / "config.json") if (path / "config.json").is_file() else None
-    if not isinstance(stored, dict) or "imgcls" not in stored.get("versions", ()):
-        raise UserError(f"{model} is not a run folder of imgcls." if path.exists() else f"{model} does not exist.")
+    return isinstance(stored, dict) and "imgcls" in stored.get("versions", ())
+
+
+def open_run(path: Path) -> Run:
+    if not is_run(path):
+        raise UserError(f"{path} is not a run folder of imgcls.")
+    stored = read_json(path / "config.json")
     if stored.pop("format") > FORMAT:
-        raise UserError(f"{model} was written by imgcls {stored['versions']['imgcls']}, in a newer format. Upgrade.")
-    fingerprint, versions = stored.pop("fingerprint"), stored.pop("versions")
-    return Run(path, validate(flatten(stored)), fingerprint, versions)
+        raise UserError(f"{path} was written by imgcls {stored['versions']['imgcls']}, in a newer format. Upgrade.")
+    header = stored.pop("fingerprint"), stored.pop("versions"), stored.pop("started_from", None)
+    return Run(path, validate(flatten(stored)), *header)
 
 
-def resumable(workdir: Path, config: Config) -> Run | None:
-    """The run of this config that `workdir` holds, or None if it is free. Anything else there is refused."""
+def run_in(workdir: Path) -> Run | None:
+    """The run that `workdir` holds, or None if it is free. Anything else there is refused."""
     if special := sorted(set(workdir.as_posix()) & set("[*?\\")):  # Orbax reads the path as a pattern
         raise UserError(f"Checkpoints cannot be saved under {workdir}, because its path has {listing(special)}.")
     if not next(parent for parent in (workdir, *workdir.parents) if parent.exists()).is_dir():
@@ -61,17 +70,22 @@ def resumable(workdir: Path, config: Config) -> Run | None:
         if any(not entry.name.startswith(".") for entry in workdir.glob("*")):
             raise UserError(f"The workdir {workdir} holds other files. Choose a new or empty folder.")
         return None
-    run = open_run(workdir)
+    return open_run(workdir)
+
+
+def refuse_changes(run: Run, config: Config, unsettled: Collection[str] = ()) -> None:
     old, new = flatten(run.config.model_dump()), flatten(config.model_dump())
+    new = {key: value for key, value in new.items() if key not in unsettled}
     changed = [key for key in new if old[key] != new[key] and not any(fnmatch(key, each) for each in HARMLESS)]
     if changed:
         differences = "; ".join(f"{key} was {old[key]!r} and is now {new[key]!r}" for key in changed)
-        raise UserError(f"{workdir} holds a run of another config: {differences}. Choose another workdir.")
-    return run
+        raise UserError(f"{run.path} holds a run of another config: {differences}. Choose another workdir.")
 
 
 @contextmanager
-def claim(workdir: Path, config: Config, source: Dataset, dataset: Dataset, spec: Any) -> Iterator[None]:
+def claim(
+    workdir: Path, config: Config, source: Dataset, dataset: Dataset, spec: Any, started_from: Any
+) -> Iterator[None]:
     """Hold the workdir against other trainers, and describe the run in it. `dataset` is `source` once split."""
     lock = filelock.FileLock(workdir / ".lock", blocking=False)  # the system frees it if the process dies
     try:
@@ -82,13 +96,15 @@ def claim(workdir: Path, config: Config, source: Dataset, dataset: Dataset, spec
     except OSError as error:
         raise UserError(f"Cannot write to the workdir {workdir}: {error.strerror}.") from error
     try:
-        run, fingerprint = resumable(workdir, config), _fingerprint(dataset)
+        run, fingerprint = run_in(workdir), _fingerprint(dataset)
         if run and run.fingerprint != fingerprint:
             raise UserError(
                 f"The images or labels differ from those that {workdir} began with. Choose another workdir."
             )
+        if run:
+            refuse_changes(run, config)
         versions = run.versions if run else {name: version(name) for name in LIBRARIES}
-        header = {"format": FORMAT, "versions": versions, "fingerprint": fingerprint}
+        header = {"format": FORMAT, "versions": versions, "fingerprint": fingerprint, "started_from": started_from}
         write_json(workdir / "config.json", header | config.model_dump())
         write_json(workdir / "classifier.json", spec)
         (workdir / "splits").mkdir(exist_ok=True)

@@ -1,18 +1,30 @@
 """The verb `train`: from a config and a source to a run folder."""
 
+import functools
 import time
-from typing import Any
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from imgcls.config import Config, ConfigLike, Overrides, resolve
+from imgcls.config import Config, ConfigLike, Data, Overrides, architecture, settle, values_of
+from imgcls.config.deferred import BY_SIZE
 from imgcls.data.checks import check, settle_bit_depth
+from imgcls.data.dataset import Dataset
 from imgcls.data.sources import Source, open_source, source_name
 from imgcls.data.splitting import groups_across_splits, make_splits
 from imgcls.errors import UserError, listing
 from imgcls.experiments.examples import provenance
-from imgcls.experiments.run_folder import claim, resumable
+from imgcls.experiments.opening import model_name, open_model
+from imgcls.experiments.origins import find_origin
+from imgcls.experiments.run_folder import claim, refuse_changes, run_in
 from imgcls.experiments.trainable import ordered_classes, refuse_unsound_splits
 from imgcls.files import PathLike, local_path, read_json, write_json
 from imgcls.progress import say
+
+if TYPE_CHECKING:
+    from imgcls.evaluation.few_shot import Trials
+    from imgcls.training.checkpoints import Progress
+    from imgcls.training.job import Job
 
 
 def train(
@@ -23,55 +35,96 @@ def train(
     `data` replaces the config's `data.source`. `overrides` maps dotted keys to values.
     """
     began, folder = time.monotonic(), local_path(workdir)
-    settings, source = _with_source(resolve(config, overrides), data)
-    resumable(folder, settings)
-    given = ordered_classes(open_source(source, settings.data, settings.task), settings)
-    given = check(given, settings.data.skip_unreadable)
-    refuse_unsound_splits(given)
-    dataset = make_splits(given, settings.data)
+    values, source = _located(values_of(config, overrides), data)
+    run = run_in(folder)
+    origin, init = find_origin(values["init"], run)
+    pixels, shape = (origin.preprocessing, origin.architecture) if origin else (None, None)
+    settings = settle(values, pixels)
+    if run:
+        refuse_changes(run, settings, unsettled=[key for key in BY_SIZE if isinstance(values[key], Mapping)])
+    architecture(settings, shape)
+    given, dataset = _training_data(source, settings)
+    settings = settle(values, pixels, len(dataset.splits["train"]))
     preprocessing = settings.data.preprocessing(settle_bit_depth(dataset, settings.data.bit_depth))
-    if shared := groups_across_splits(dataset):
-        say(f"The source puts images of the groups {listing(shared, 5)} in several splits, which flatters the scores.")
 
-    from imgcls.evaluation import evaluate
     from imgcls.training.job import make_job
     from imgcls.training.loop import fit
-    from imgcls.training.serving import served_classifier
+    from imgcls.training.transfer import check_fit, start_from
 
-    job = make_job(settings, dataset, preprocessing)
-    with claim(folder, settings, given, dataset, job.spec.model_dump()):
+    job, few_shot, start = make_job(settings, dataset, preprocessing, shape), _few_shot_trials(settings), None
+    if init:
+        check_fit(job, init.spec)
+        start = functools.partial(start_from, job, init.spec, init.variables())
+    with claim(folder, settings, given, dataset, job.spec.model_dump(), origin and origin.model_dump()):
         if (folder / "summary.json").exists():
             say(f"{folder} has finished already.")
             return read_json(folder / "summary.json")
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
         say(f"Data: {dataset.task}, {len(dataset.classes):,} classes; {sizes}.")
         preparing = time.monotonic() - began
-        progress = fit(job, folder)
-        testing, test = time.monotonic(), dataset.splits.get("test")
-        scores = {"validation": progress.best_validation, "test": None}
-        if test:
-            scores["test"] = evaluate(served_classifier(folder, job.spec, settings), test)
-        summary = {
-            "steps": progress.step,
-            "seconds": preparing + progress.seconds + time.monotonic() - testing,
-            "parameters": job.parameters,
-            "stopped_early": progress.step < job.steps,
-            "weights": {
-                "step": progress.served_step,
-                "chosen_by": f"best validation {job.metric}" if progress.best_step else "latest",
-                "averaged": bool(settings.train.average_decay),
-            },
-        }
-        trained = dataset.splits["train"].fact("digest")
-        for name, metrics in scores.items():
-            summary[name] = metrics and metrics | provenance(name, dataset.splits[name], trained)
+        summary = _summary(job, dataset, folder, fit(job, folder, start, few_shot))
+        summary["seconds"] += preparing
+        summary["started_from"] = origin and origin.model_dump(include={"model", "revision", "sha256"})
         write_json(folder / "summary.json", summary)
         return summary
 
 
-def _with_source(config: Config, data: Source | None) -> tuple[Config, Source]:
+def _located(values: dict[str, Any], data: Source | None) -> tuple[dict[str, Any], Source]:
+    """The config's values with its paths made absolute, and the source."""
+    config = settle(values)
     source = config.data.source if data is None else data
     if source is None:
         raise UserError("This config names no data. Give --data SOURCE.")
-    named = config.data.model_copy(update={"source": source_name(source)})
-    return config.model_copy(update={"data": named}), source
+    return values | {
+        "data.source": source_name(source),
+        "init": model_name(config.init) if config.init else None,
+        "few_shot.source": config.few_shot.source and source_name(config.few_shot.source),
+    }, source
+
+
+def _training_data(source: Source, config: Config) -> tuple[Dataset, Dataset]:
+    """As the source gives it, and with the splits that it lacks."""
+    given = ordered_classes(open_source(source, config.data, config.task), config)
+    given = check(given, config.data.skip_unreadable)
+    refuse_unsound_splits(given)
+    dataset = make_splits(given, config.data)
+    if shared := groups_across_splits(dataset):
+        say(f"The source puts images of the groups {listing(shared, 5)} in several splits, which flatters the scores.")
+    return given, dataset
+
+
+def _few_shot_trials(config: Config) -> "Trials | None":
+    """They ask about validation images, since a curve that is watched during training must not touch a test split."""
+    if config.few_shot.source is None:
+        return None
+    from imgcls.evaluation.few_shot import Trials
+
+    options = Data(skip_unreadable=config.data.skip_unreadable)
+    _, dataset = _training_data(config.few_shot.source, Config(data=options))
+    return Trials(
+        dataset, "validation" if "validation" in dataset.splits else None, config.few_shot, options.split_seed
+    )
+
+
+def _summary(job: "Job", dataset: Dataset, folder: Path, progress: "Progress") -> dict[str, Any]:
+    from imgcls.evaluation import evaluate
+
+    began, test = time.monotonic(), dataset.splits.get("test")
+    scores = {"validation": progress.best_validation, "test": test and evaluate(open_model(folder).classifier(), test)}
+    summary = {
+        "steps": progress.step,
+        "seconds": progress.seconds + time.monotonic() - began,
+        "parameters": job.parameters,
+        "stopped_early": progress.step < job.steps,
+        "weights": {
+            "step": progress.served_step,
+            "chosen_by": "latest" if progress.best_step is None else f"best validation {job.metric}",
+            "averaged": bool(job.config.train.average_decay),
+        },
+        "head": progress.head,
+        "few_shot": progress.few_shot,
+    }
+    trained = dataset.splits["train"].fact("digest")
+    for name, metrics in scores.items():
+        summary[name] = metrics | provenance(name, dataset.splits[name], trained) if metrics else None
+    return summary

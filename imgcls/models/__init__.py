@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
+from imgcls.config import Preprocessing
 from imgcls.models.alexnet import AlexNet
 from imgcls.models.cnn import CNN
 from imgcls.models.googlenet import GoogLeNet
@@ -14,7 +16,7 @@ from imgcls.models.resnet import ResNet
 from imgcls.models.vgg import VGG
 from imgcls.models.vit import ViT
 
-__all__ = ["Network", "Output", "build"]
+__all__ = ["Network", "Output", "build", "initial_variables"]
 
 FAMILIES: dict[str, type[Network]] = {
     "linear": Linear,
@@ -34,3 +36,8 @@ def build(architecture: Mapping[str, Any], outputs: int, precision: str = "float
     }
     family = FAMILIES[str(arguments.pop("family"))]
     return family(outputs=outputs, dtype=jnp.dtype(precision), **arguments)
+
+
+def initial_variables(network: Network, pixels: Preprocessing, seed: jax.Array | int) -> dict[str, Any]:
+    images = jnp.zeros((1, *pixels.image_size, pixels.channels))
+    return {"batch_stats": {}, **network.init(jax.random.split(jax.random.key(seed))[0], images)}

@@ -20,7 +20,7 @@ class Output(NamedTuple):
 
 
 class Network(nn.Module):
-    """A family gives `features`; the linear head on top of them is the same for all."""
+    """A family gives `features`; the linear head on top of them is the same for all. With 0 outputs, it has none."""
 
     outputs: int
     head_bias: float
@@ -35,6 +35,8 @@ class Network(nn.Module):
     @nn.compact
     def __call__(self, images: Array, train: bool = False) -> Output:
         features = self.features(images.astype(self.dtype), train).astype(jnp.float32)
+        if not self.outputs:
+            return Output(features[:, :0], features)
         bias = nn.initializers.constant(self.head_bias)
         head = nn.Dense(self.outputs, kernel_init=self.head_initializer(), bias_init=bias, name="head")
         return Output(head(features), features)
@@ -66,11 +68,14 @@ def batch_norm(x: Array, train: bool, name: str, scale: float = 1.0, epsilon: fl
             "Raise train.batch_size or data.image_size, or lower train.accumulate."
         )
     start = nn.initializers.constant(scale)
-    return nn.BatchNorm(not train, momentum=0.0, epsilon=epsilon, scale_init=start, dtype=x.dtype, name=name)(x)
+    layer = nn.BatchNorm(momentum=0.0, epsilon=epsilon, scale_init=start, dtype=x.dtype, name=name)
+    return layer(x, use_running_average=not train)
 
 
-def dense(x: Array, width: int, name: str, initializer: nn.initializers.Initializer = LECUN_NORMAL) -> Array:
-    return nn.Dense(width, kernel_init=initializer, dtype=x.dtype, name=name)(x)
+def dense(
+    x: Array, width: int, name: str, initializer: nn.initializers.Initializer = LECUN_NORMAL, bias: bool = True
+) -> Array:
+    return nn.Dense(width, use_bias=bias, kernel_init=initializer, dtype=x.dtype, name=name)(x)
 
 
 def max_pool(x: Array, size: int, stride: int, padding: tuple[int, int] = (0, 0)) -> Array:

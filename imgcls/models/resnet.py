@@ -7,15 +7,15 @@ from jax import Array
 from imgcls.models.layers import Network, batch_norm, branch_rates, convolve, drop, drop_branch, max_pool
 
 
-def basic(x: Array, width: int, stride: int, train: bool) -> Array:
+def basic(x: Array, width: int, out: int, stride: int, train: bool) -> Array:
     x = nn.relu(batch_norm(convolve(x, width, 3, "conv0", stride), train, "norm0"))
-    return convolve(x, width, 3, "conv1")
+    return convolve(x, out, 3, "conv1")
 
 
-def bottleneck(x: Array, width: int, stride: int, train: bool) -> Array:
+def bottleneck(x: Array, width: int, out: int, stride: int, train: bool) -> Array:
     x = nn.relu(batch_norm(convolve(x, width, 1, "conv0"), train, "norm0"))
     x = nn.relu(batch_norm(convolve(x, width, 3, "conv1", stride), train, "norm1"))
-    return convolve(x, 4 * width, 1, "conv2")
+    return convolve(x, out, 1, "conv2")
 
 
 BRANCHES = {"basic": basic, "bottleneck": bottleneck}
@@ -28,8 +28,8 @@ class Block(nn.Module):
     drop_rate: float
 
     @nn.compact
-    def __call__(self, x: Array, width: int, stride: int, train: bool) -> Array:
-        y = BRANCHES[self.branch](x, width, stride, train)
+    def __call__(self, x: Array, width: int, out: int, stride: int, train: bool) -> Array:
+        y = BRANCHES[self.branch](x, width, out, stride, train)
         y = batch_norm(y, train, "last_norm", scale=self.last_scale)
         if self.shortcut == "pad":
             extra = y.shape[-1] - x.shape[-1]
@@ -48,16 +48,20 @@ class ResNet(Network):
     zero_last_scale: bool
     dropout: float
     stochastic_depth: float
+    stem_width: int | None = None  # by default the first of `widths`
+    expansion: int = 4  # of a bottleneck's output over its inside
 
     def features(self, x: Array, train: bool) -> Array:
         size, stride = (7, 2) if self.stem == "imagenet" else (3, 1)
-        x = nn.relu(batch_norm(convolve(x, self.widths[0], size, "stem_conv", stride), train, "stem_norm"))
+        x = convolve(x, self.stem_width or self.widths[0], size, "stem_conv", stride)
+        x = nn.relu(batch_norm(x, train, "stem_norm"))
         if self.stem == "imagenet":
             x = max_pool(x, 3, 2, (1, 1))
+        expansion = self.expansion if self.block == "bottleneck" else 1
         last_scale = 0.0 if self.zero_last_scale else 1.0
         rates = iter(branch_rates(self.stochastic_depth, sum(self.depths)))
         for stage, (width, depth) in enumerate(zip(self.widths, self.depths, strict=True)):
             for index in range(depth):
                 block = Block(self.block, self.shortcut, last_scale, next(rates), name=f"block{stage}_{index}")
-                x = block(x, width, 2 if stage > 0 and index == 0 else 1, train)
+                x = block(x, width, expansion * width, 2 if stage > 0 and index == 0 else 1, train)
         return drop(x.mean(axis=(1, 2)), self.dropout, train)

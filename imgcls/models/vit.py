@@ -1,28 +1,36 @@
 """The Vision Transformer (Dosovitskiy et al., 2020), with the variations of Beyer et al. (2022)."""
 
+import functools
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from imgcls.models.layers import Network, branch_rates, dense, drop, drop_branch
+from imgcls.models.positions import resample, sincos_positions
 
 XAVIER = nn.initializers.xavier_uniform()
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "gelu": functools.partial(nn.gelu, approximate=False),
+    "gelu_tanh": nn.gelu,
+    "gelu_sigmoid": lambda x: x * nn.sigmoid(1.702 * x),
+    "swiglu": lambda x: nn.silu(x[..., : x.shape[-1] // 2]) * x[..., x.shape[-1] // 2 :],
+}
 
 
-def sincos_positions(rows: int, columns: int, width: int) -> np.ndarray:
-    """`[rows * columns, width]`: sines and cosines of the column, then of the row."""
-    y, x = np.mgrid[:rows, :columns].reshape(2, -1, 1) * 10_000.0 ** -np.linspace(0, 1, width // 4)
-    return np.concatenate([np.sin(x), np.cos(x), np.sin(y), np.cos(y)], axis=1)
-
-
-def layer_norm(x: Array, name: str) -> Array:
-    return nn.LayerNorm(epsilon=1e-6, dtype=x.dtype, name=name)(x)
+def layer_norm(x: Array, epsilon: float, name: str) -> Array:
+    return nn.LayerNorm(epsilon=epsilon, dtype=x.dtype, name=name)(x)
 
 
 class Block(nn.Module):
     heads: int
     mlp_ratio: float
+    activation: str
+    epsilon: float
+    layer_scale: bool
+    attention_bias: bool
     dropout: float
     attention_dropout: float
     drop_rate: float
@@ -30,17 +38,23 @@ class Block(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         batch, tokens, width = x.shape
-        y = dense(layer_norm(x, "attention_norm"), 3 * width, "query_key_value", XAVIER)
+        y = layer_norm(x, self.epsilon, "attention_norm")
+        y = dense(y, 3 * width, "query_key_value", XAVIER, self.attention_bias)
         query, key, value = jnp.unstack(y.reshape(batch, tokens, 3, self.heads, -1), axis=2)
         scores = jnp.einsum("bqhd,bkhd->bhqk", query * query.shape[-1] ** -0.5, key)
         weights = nn.softmax(scores.astype(jnp.float32)).astype(x.dtype)
         y = jnp.einsum("bhqk,bkhd->bqhd", drop(weights, self.attention_dropout, train), value)
-        y = dense(y.reshape(x.shape), width, "attention_out", XAVIER)
-        x = x + drop_branch(drop(y, self.dropout, train), self.drop_rate, train)
+        x += self._branch(dense(y.reshape(x.shape), width, "attention_out", XAVIER), "attention_scale", train)
 
-        y = dense(layer_norm(x, "mlp_norm"), max(round(self.mlp_ratio * width), 1), "mlp_in", XAVIER)
-        y = dense(drop(nn.gelu(y, approximate=False), self.dropout, train), width, "mlp_out", XAVIER)
-        return x + drop_branch(drop(y, self.dropout, train), self.drop_rate, train)
+        y = dense(layer_norm(x, self.epsilon, "mlp_norm"), max(round(self.mlp_ratio * width), 1), "mlp_in", XAVIER)
+        y = dense(drop(ACTIVATIONS[self.activation](y), self.dropout, train), width, "mlp_out", XAVIER)
+        return x + self._branch(y, "mlp_scale", train)
+
+    @nn.nowrap
+    def _branch(self, y: Array, scale_name: str, train: bool) -> Array:
+        if self.layer_scale:
+            y *= self.param(scale_name, nn.initializers.ones, y.shape[-1:]).astype(y.dtype)
+        return drop_branch(drop(y, self.dropout, train), self.drop_rate, train)
 
 
 class ViT(Network):
@@ -55,13 +69,21 @@ class ViT(Network):
     dropout: float
     attention_dropout: float
     stochastic_depth: float
+    # What published checkpoints vary.
+    activation: str = "gelu"
+    epsilon: float = 1e-6
+    layer_scale: bool = False
+    attention_bias: bool = True
+    position_grid: tuple[int, int] | None = None  # that the positions were made for; by default the image's
 
     def features(self, x: Array, train: bool) -> Array:
         x = drop(self._tokens(x), self.dropout, train)
+        shared = self.heads, self.mlp_ratio, self.activation, self.epsilon, self.layer_scale, self.attention_bias
         for index, rate in enumerate(branch_rates(self.stochastic_depth, self.depth)):
-            block = Block(self.heads, self.mlp_ratio, self.dropout, self.attention_dropout, rate, name=f"block{index}")
-            x = block(x, train)
-        x = layer_norm(x, "last_norm")
+            x = Block(*shared, self.dropout, self.attention_dropout, rate, name=f"block{index}")(x, train)
+        x = layer_norm(x, self.epsilon, "last_norm")
+        if self.pool == "token_and_mean":
+            return jnp.concatenate([x[:, 0], x[:, 1:].mean(axis=1)], axis=1)
         x = x[:, 0] if self.pool == "token" else x.mean(axis=1)
         return jnp.tanh(dense(x, self.width, "hidden")) if self.head == "mlp" else x
 
@@ -70,13 +92,14 @@ class ViT(Network):
         patch = (self.patch_size, self.patch_size)
         x = nn.Conv(self.width, patch, patch, "VALID", dtype=images.dtype, name="patches")(images)
         batch, rows, columns, width = x.shape
-        x = x.reshape(batch, rows * columns, width)
-        if self.positions == "sincos":
-            x += sincos_positions(rows, columns, width).astype(x.dtype)
-        if self.pool == "token":
+        x, extra = x.reshape(batch, rows * columns, width), int(self.pool != "mean")
+        if extra:
             token = self.param("class_token", nn.initializers.zeros, (1, 1, width))
             x = jnp.concatenate([jnp.tile(token.astype(x.dtype), (batch, 1, 1)), x], axis=1)
+        grid = self.position_grid or (rows, columns)
         if self.positions == "learned":
             start = nn.initializers.normal(width**-0.5)
-            x += self.param("position_embedding", start, (1, *x.shape[1:])).astype(x.dtype)
-        return x
+            table = self.param("position_embedding", start, (1, extra + grid[0] * grid[1], width))[0]
+        else:
+            table = jnp.asarray(np.pad(sincos_positions(*grid, width), ((extra, 0), (0, 0))))
+        return x + jnp.concatenate([table[:extra], resample(table[extra:], grid, (rows, columns))]).astype(x.dtype)

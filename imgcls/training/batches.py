@@ -16,12 +16,18 @@ from imgcls.training.step import Batch
 
 
 def is_resident(split: Split, config: Config) -> bool:
-    return not config.augment.crop_area and megabytes(split, config.data) <= config.data.resident_megabytes
+    size = megabytes(split, _for_training(config.data, config))
+    return not config.augment.crop_area and size <= config.data.resident_megabytes
+
+
+def _for_training(pixels: Preprocessing, config: Config) -> Preprocessing:
+    return pixels.model_copy(update={"image_size": config.train.image_size or pixels.image_size})
 
 
 def batches(
     split: Split, config: Config, preprocessing: Preprocessing, batch_size: int, steps: range
 ) -> Generator[Batch, None, None]:
+    preprocessing = _for_training(preprocessing, config)
     order = batch_order(split, batch_size, config.seed, config.data)
     size = devices.padded_size(batch_size, config.augment.group_size)
 

@@ -27,10 +27,12 @@ class Progress:
     best_step: int | None = None
     best_validation: dict[str, Any] | None = None
     evaluations_since_best: int = 0
+    head: dict[str, Any] | None = None  # where a run with `init` took it from
+    few_shot: dict[str, Any] | None = None  # the latest
 
     @property
     def served_step(self) -> int:
-        return self.best_step or self.step
+        return self.step if self.best_step is None else self.best_step
 
 
 class _Retention:
@@ -62,10 +64,10 @@ class Checkpoints:
         )
         self._manager.save(progress.step, args=items, force=True)
 
-    def progress(self) -> Progress:
-        """As of the latest checkpoint, or at the start if there is none."""
+    def progress(self) -> Progress | None:
+        """As of the latest checkpoint, if there is one."""
         step = self._manager.latest_step()
-        return Progress() if step is None else Progress(**self._restore(step, "progress", ocp.args.JsonRestore()))
+        return None if step is None else Progress(**self._restore(step, "progress", ocp.args.JsonRestore()))
 
     def state(self, step: int, shapes: State) -> State:
         """On today's devices, whichever it was saved from."""

@@ -1,6 +1,5 @@
 """The training loop. It starts from the workdir's latest checkpoint, if there is one."""
 
-import functools
 import itertools
 import math
 import time
@@ -13,31 +12,50 @@ import jax
 import numpy as np
 
 from imgcls import devices
-from imgcls.classifier import from_network
-from imgcls.data.preprocessing import megabytes, prepared_array
 from imgcls.errors import UserError
-from imgcls.evaluation import Metrics, evaluate
+from imgcls.evaluation.few_shot import Trials
 from imgcls.progress import Advance, say, track
 from imgcls.training.batches import batches, is_resident
 from imgcls.training.checkpoints import Checkpoints, Progress
+from imgcls.training.examiner import Examiner
 from imgcls.training.job import Job
 from imgcls.training.log import Log
 from imgcls.training.step import Batch, State
+from imgcls.training.transfer import Start
 
 
-def fit(job: Job, workdir: Path) -> Progress:
+def fit(job: Job, workdir: Path, start: Callable[[], Start] | None = None, few_shot: Trials | None = None) -> Progress:
+    """`start` gives the first variables of a run with `init`. It is called only if there is no checkpoint."""
     with closing(Checkpoints(workdir / "checkpoints", writable=True)) as checkpoints:
-        progress = checkpoints.progress()
-        if not progress.finished:
-            with closing(Log(workdir, progress.step)) as log:
-                _loop(job, progress, checkpoints, log)
+        saved = checkpoints.progress()
+        progress = saved or Progress()
+        if progress.finished:
+            return progress
+        began, seed = time.monotonic() - progress.seconds, np.uint32(job.config.seed)
+        initial = jax.jit(job.learner.initial_state, out_shardings=devices.replicated())
+        with closing(Log(workdir, progress.step if saved else -1)) as log:
+            examiner = Examiner(job, few_shot)
+            if saved:
+                state = checkpoints.state(progress.step, initial.eval_shape(seed))
+            elif start:
+                variables, progress.head, validation = start()
+                state, progress.finished = initial(seed, variables), job.steps == 0
+                if scores := examiner.examine_start(state, progress, validation):
+                    log.write(0, scores)
+                progress.seconds = time.monotonic() - began
+                checkpoints.save(state, progress)  # from here on the run needs nothing of `init`
+            else:
+                state = initial(seed)
+            if not progress.finished:
+                _announce(job, progress)
+                _loop(job, state, progress, checkpoints, log, examiner, began)
     return progress
 
 
-def _loop(job: Job, progress: Progress, checkpoints: Checkpoints, log: Log) -> None:
-    config, learner, began = job.config, job.learner, time.monotonic() - progress.seconds
-    _announce(job, progress)
-    state, validate = _starting_state(job, progress, checkpoints), _validator(job)
+def _loop(
+    job: Job, state: State, progress: Progress, checkpoints: Checkpoints, log: Log, examiner: Examiner, began: float
+) -> None:
+    config, learner = job.config, job.learner
     stream = batches(job.train, config, job.spec.preprocessing, learner.batch_size, range(progress.step, job.steps))
     with closing(stream):
         first = next(stream)
@@ -46,14 +64,12 @@ def _loop(job: Job, progress: Progress, checkpoints: Checkpoints, log: Log) -> N
         with track("Training", job.steps, progress.step) as advance:
             while not progress.finished:
                 start, clock = progress.step, time.monotonic()
-                count = _next_pause(job, start) - start
+                count = _next_pause(job, examiner, start) - start
                 state, metrics = _run(step, state, itertools.islice(remaining, count), progress, advance)
                 speed = count * learner.batch_size / (time.monotonic() - clock)
 
                 progress.finished = progress.step == job.steps
-                scores = {}
-                if validate and (progress.finished or progress.step % job.steps_between_evaluations == 0):
-                    scores = _judge(job, progress, validate(state))
+                scores = examiner.examine(state, progress)
                 if scores or progress.finished or progress.step % config.log.every_steps == 0:
                     epoch = progress.step * learner.batch_size / len(job.train)
                     loss, progress.unlogged_losses = float(np.mean(progress.unlogged_losses)), []
@@ -68,33 +84,18 @@ def _loop(job: Job, progress: Progress, checkpoints: Checkpoints, log: Log) -> N
 
 def _announce(job: Job, progress: Progress) -> None:
     device, feed = jax.devices()[0], "resident" if is_resident(job.train, job.config) else "tf.data"
+    name = job.config.init or job.config.model.name
     say(
-        f"Training {job.config.model.name} ({job.parameters:,} parameters) for {job.steps:,} steps of "
+        f"Training {name} ({job.parameters:,} parameters) for {job.steps:,} steps of "
         f"{job.learner.batch_size:,} on {jax.device_count()} × {device.device_kind}. Input: {feed}."
     )
     if progress.step:
         say(f"Resuming from step {progress.step:,}.")
 
 
-def _starting_state(job: Job, progress: Progress, checkpoints: Checkpoints) -> State:
-    initial = jax.jit(job.learner.initial_state, out_shardings=devices.replicated())
-    seed = np.uint32(job.config.seed)
-    return checkpoints.state(progress.step, initial.eval_shape(seed)) if progress.step else initial(seed)
-
-
-def _validator(job: Job) -> Callable[[State], Metrics] | None:
-    split, pixels = job.validation, job.spec.preprocessing
-    if split is None:
-        return None
-    fits = megabytes(split, pixels) <= job.config.data.resident_megabytes
-    images = functools.cache(lambda: prepared_array(split, pixels) if fits else None)  # not before the first step
-    return lambda state: evaluate(from_network(job.spec, state.served, job.config.eval.batch_size), split, images())
-
-
-def _next_pause(job: Job, step: int) -> int:
+def _next_pause(job: Job, examiner: Examiner, step: int) -> int:
     """The next step at which something is logged, evaluated or saved."""
-    periods = [job.config.log.every_steps, job.config.checkpoint.every_steps]
-    periods += [job.steps_between_evaluations] if job.validation else []
+    periods = [job.config.log.every_steps, job.config.checkpoint.every_steps, *examiner.periods]
     return min(job.steps, *(step + period - step % period for period in periods))
 
 
@@ -123,21 +124,3 @@ def _record(on_device: Any, progress: Progress, advance: Advance) -> dict[str, f
             )
     advance(1, f"loss {metrics['loss']:.4f}")
     return metrics
-
-
-def _judge(job: Job, progress: Progress, validation: Metrics) -> dict[str, float]:
-    """Note a new best, or stop when patience has run out. Returns the scores to log."""
-
-    def merit(metrics: Metrics) -> tuple[float, float]:
-        return 0 if job.metric == "loss" else metrics[job.metric] or 0, -metrics["loss"]
-
-    progress.evaluations_since_best += 1
-    if progress.best_validation is None or merit(validation) > merit(progress.best_validation):
-        progress.best_step, progress.best_validation, progress.evaluations_since_best = progress.step, validation, 0
-    scores = {name: value for name, value in validation.items() if isinstance(value, float)}
-    shown = ", ".join(f"{name} {scores[name]:.4f}" for name in dict.fromkeys(["loss", job.metric]) if name in scores)
-    say(f"Step {progress.step:,}: validation {shown}{'' if progress.evaluations_since_best else ' (best)'}")
-    if progress.evaluations_since_best == job.config.train.patience and not progress.finished:
-        say(f"Stopping early: no gain in the last {progress.evaluations_since_best} evaluations.")
-        progress.finished = True
-    return {f"validation_{name}": value for name, value in scores.items()}

@@ -9,7 +9,8 @@ from jax import Array
 
 from imgcls.config import Task
 from imgcls.config.schema import Train
-from imgcls.data.dataset import Class, Split
+from imgcls.data.classes import Class
+from imgcls.data.dataset import Split
 from imgcls.errors import UserError, suggestion
 
 LossFunction = Callable[[Array, Array], Array]

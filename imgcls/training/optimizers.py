@@ -1,16 +1,14 @@
 """Optimizers and their schedules, from Optax's parts."""
 
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
-from flax.traverse_util import flatten_dict, path_aware_map
+from flax.traverse_util import path_aware_map
 
 from imgcls.config import Optim
-from imgcls.errors import UserError, listing
+from imgcls.training.freezing import Path, matching
 
 
 def make_schedule(options: Optim, steps: int) -> optax.Schedule:
@@ -27,11 +25,18 @@ def make_schedule(options: Optim, steps: int) -> optax.Schedule:
     return optax.join_schedules([lambda step: rate * (step + 1) / max(warmup, 1), decay], [warmup])
 
 
-def make_optimizer(options: Optim, schedule: optax.Schedule, parameters: Any) -> optax.GradientTransformation:
+def make_optimizer(options: Optim, schedule: optax.Schedule, layers: dict[Path, int]) -> optax.GradientTransformation:
     """SGD and Adam add the decay to the gradient. The others decouple it, and scale it by the learning rate."""
-    decayed = matching(parameters, options.decay_patterns, "optim.decay_patterns")
+    decaying, top = matching(list(layers), options.decay_patterns, "optim.decay_patterns"), max(layers.values())
+
+    def decayed(parameters: Any) -> Any:
+        return path_aware_map(lambda path, _: path in decaying, parameters)
+
+    def by_layer(updates: Any, _: Any) -> Any:
+        return path_aware_map(lambda path, update: update * options.layer_decay ** (top - layers[path]), updates)
+
     decay = optax.add_decayed_weights(options.weight_decay, decayed)
-    epsilon = 1e-6 if options.name == "lamb" else 1e-8
+    epsilon = options.epsilon or (1e-6 if options.name == "lamb" else 1e-8)
     adam = optax.scale_by_adam(options.momentum, options.beta2, epsilon, nesterov=options.nesterov)
     parts = {
         "sgd": lambda: [decay, optax.trace(options.momentum, options.nesterov)],
@@ -42,18 +47,8 @@ def make_optimizer(options: Optim, schedule: optax.Schedule, parameters: Any) ->
         "muon": lambda: [_muon(options), optax.scale(-1.0), decay],
     }[options.name]()
     clip = [optax.clip_by_global_norm(options.clip_norm)] if options.clip_norm else []
-    return optax.chain(*clip, *parts, optax.scale_by_learning_rate(schedule))
-
-
-def matching(parameters: Any, patterns: Sequence[str], key: str) -> Any:
-    """A tree of whether each parameter's name, such as `block0/mlp_in/kernel`, fits a shell-style pattern."""
-    names = list(flatten_dict(parameters, sep="/"))
-    for pattern in patterns:
-        if not any(fnmatchcase(name, pattern) for name in names):
-            raise UserError(f"{key}: {pattern!r} matches no parameter. Their names are {listing(names)}.")
-    return path_aware_map(
-        lambda path, _: any(fnmatchcase("/".join(map(str, path)), each) for each in patterns), parameters
-    )
+    slowed = [optax.stateless(by_layer)] if options.layer_decay < 1 else []
+    return optax.chain(*clip, *parts, *slowed, optax.scale_by_learning_rate(schedule))
 
 
 def _muon(options: Optim) -> optax.GradientTransformation:

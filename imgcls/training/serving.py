@@ -2,27 +2,21 @@
 
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
-import jax
-
-from imgcls import models
-from imgcls.classifier import Classifier, from_network
+from imgcls.classifier import variable_shapes
 from imgcls.config import Config
 from imgcls.errors import UserError
 from imgcls.progress import say
 from imgcls.spec import Spec
 from imgcls.training.checkpoints import Checkpoints
-from imgcls.training.step import initial_variables
 
 
-def served_classifier(workdir: Path, spec: Spec, config: Config) -> Classifier:
-    network = models.build(spec.architecture, spec.outputs)
-    shapes = jax.eval_shape(lambda: initial_variables(network, spec.preprocessing, 0))
+def served_variables(workdir: Path, spec: Spec, config: Config) -> Any:
     with closing(Checkpoints(workdir / "checkpoints")) as checkpoints:
         progress = checkpoints.progress()
-        if not progress.step:
+        if not progress:
             raise UserError(f"{workdir} has no checkpoint yet. Run its `imgcls train` command again to go on.")
         if not progress.finished:
             say(f"{workdir} has not finished training. Using its weights from step {progress.served_step:,}.")
-        variables = checkpoints.variables(progress.served_step, shapes, averaged=bool(config.train.average_decay))
-    return from_network(spec, variables, config.eval.batch_size)
+        return checkpoints.variables(progress.served_step, variable_shapes(spec), bool(config.train.average_decay))

@@ -11,8 +11,9 @@ from jax import Array
 
 from imgcls import devices
 from imgcls.augment import augment_batch
-from imgcls.config import Config, Preprocessing
-from imgcls.models import Network
+from imgcls.config import Config
+from imgcls.models import Network, initial_variables
+from imgcls.training.freezing import Path, overlaid, stored_statistics, without
 from imgcls.training.losses import LossFunction
 
 
@@ -35,14 +36,10 @@ class Batch(NamedTuple):
     targets: Array  # [padded, classes]
 
 
-def initial_variables(network: Network, pixels: Preprocessing, seed: Array | int) -> dict[str, Any]:
-    images = jnp.zeros((1, *pixels.image_size, pixels.channels))
-    return {"batch_stats": {}, **network.init(jax.random.split(jax.random.key(seed))[0], images)}
-
-
 def running_average(average: Any, latest: Any, decay: float, count: Array) -> Any:
     """An exponential average of `count` values, in which the initial one has no weight (as in Adam)."""
-    return optax.incremental_update(latest, average, (1 - decay) / -jnp.expm1(count * math.log(decay)))
+    share = (1 - decay) / -jnp.expm1(count * math.log(decay))
+    return jax.tree.map(lambda old, new: old + share * (new - old), average, latest)  # exact where nothing changes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,26 +52,32 @@ class Learner:
     schedule: optax.Schedule
     optimizer: optax.GradientTransformation
     batch_size: int
+    frozen: frozenset[Path]
 
-    def initial_state(self, seed: Array) -> State:
-        variables = initial_variables(self.network, self.config.data, seed)
+    def initial_state(self, seed: Array, given: Any = None) -> State:
+        """`given` holds variables to start from. The others are drawn."""
+        drawn = initial_variables(self.network, self.config.data, seed)
+        if self.config.head.start == "zeros":
+            drawn["params"]["head"]["kernel"] *= 0
+        variables = {name: overlaid(tree, (given or {}).get(name, {})) for name, tree in drawn.items()}
         average = variables if self.config.train.average_decay else None
-        return State(jnp.zeros((), jnp.int32), seed, variables, average, self.optimizer.init(variables["params"]))
+        optimizer = self.optimizer.init(without(variables["params"], self.frozen))
+        return State(jnp.zeros((), jnp.int32), seed, variables, average, optimizer)
 
     def step(self, state: State, batch: Batch) -> tuple[State, dict[str, Any]]:
         options, count = self.config.train, state.step + 1
         key = jax.random.fold_in(jax.random.split(jax.random.key(state.seed))[1], state.step)
         augment_key, dropout_key = jax.random.split(key)
         images, targets = augment_batch(augment_key, *batch, self.config.augment, self.config.data)
-        loss, statistics, gradients = self._accumulate(state.variables, dropout_key, images, targets)
+        free = {name: without(tree, self.frozen) for name, tree in state.variables.items()}
+        loss, statistics, gradients = self._accumulate(state.variables, free, dropout_key, images, targets)
 
-        updates, optimizer = self.optimizer.update(gradients, state.optimizer, state.variables["params"])
-        variables = {
-            "params": optax.apply_updates(state.variables["params"], updates),
-            "batch_stats": running_average(
-                state.variables["batch_stats"], statistics, options.batch_norm_momentum, count
-            ),
+        updates, optimizer = self.optimizer.update(gradients, state.optimizer, free["params"])
+        changed = {
+            "params": optax.apply_updates(free["params"], updates),
+            "batch_stats": running_average(free["batch_stats"], statistics, options.batch_norm_momentum, count),
         }
+        variables = {name: overlaid(tree, changed[name]) for name, tree in state.variables.items()}
         average = (
             running_average(state.average, variables, options.average_decay, count) if options.average_decay else None
         )
@@ -85,27 +88,29 @@ class Learner:
         }
         return State(count, state.seed, variables, average, optimizer), metrics
 
-    def _accumulate(self, variables: Any, key: Array, images: Array, targets: Array) -> Any:
+    def _accumulate(self, variables: Any, free: Any, key: Array, images: Array, targets: Array) -> Any:
         """The loss, the BatchNorm statistics and the gradients, each a mean over the parts of the batch."""
         parts = self.config.train.accumulate
 
         def forward(parameters: Any, key: Array, images: Array, targets: Array) -> tuple[Array, Any]:
             images, targets = jax.lax.with_sharding_constraint((images, targets), devices.by_example())
-            result: Any = self.network.apply(
-                variables | {"params": parameters}, images, train=True, rngs={"dropout": key}, mutable="batch_stats"
-            )
+            whole = variables | {"params": overlaid(variables["params"], parameters)}
+            with stored_statistics(self.frozen):
+                result: Any = self.network.apply(
+                    whole, images, train=True, rngs={"dropout": key}, mutable="batch_stats"
+                )
             output, changed = result
-            return self.loss(output.logits, targets), changed["batch_stats"]
+            return self.loss(output.logits, targets), without(changed["batch_stats"], self.frozen)
 
         def add_part(total: Any, part: tuple[Array, ...]) -> tuple[Any, None]:
-            (loss, statistics), gradients = jax.value_and_grad(forward, has_aux=True)(variables["params"], *part)
+            (loss, statistics), gradients = jax.value_and_grad(forward, has_aux=True)(free["params"], *part)
             return optax.tree.add_scale(total, 1 / parts, (loss, statistics, gradients)), None
 
         def split(array: Array) -> Array:
             # A part takes every n-th example, so it draws alike on all devices.
             return array[: self.batch_size].reshape(-1, parts, *array.shape[1:]).swapaxes(0, 1)
 
-        total = optax.tree.zeros_like((jnp.zeros(()), variables["batch_stats"], variables["params"]))
+        total = optax.tree.zeros_like((jnp.zeros(()), free["batch_stats"], free["params"]))
         inputs = jax.random.split(key, parts), split(images), split(targets)
         if parts > 1 and jax.default_backend() != "cpu":
             return jax.lax.scan(add_part, total, inputs)[0]

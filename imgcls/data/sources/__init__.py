@@ -7,10 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from imgcls.config import Data, Task
-from imgcls.data.dataset import Dataset
+from imgcls.data.dataset import Dataset, Split
+from imgcls.data.listing import is_image, visible
 from imgcls.data.sources import arrays, digits, paths, tfds
+from imgcls.data.stores import Files
+from imgcls.data.tables.reading import SUFFIXES
 from imgcls.errors import UserError, listing
 from imgcls.files import PathLike, local_path
 
@@ -38,6 +42,20 @@ def open_source(source: Source, options: Data, task: Task | None = None) -> Data
     if not dataset.splits:
         raise UserError(f"{source_name(source) or 'The data'} has no labelled images.")
     return _with_task(dataset, task or dataset.task)
+
+
+def unlabelled(source: Source) -> Dataset | None:
+    """A folder that has images in it, but neither folders nor a table, as one split with no classes."""
+    name = source_name(source)
+    entries = visible(name) if name and os.path.isdir(name) else []
+    others = [entry for entry in entries if not is_image(entry)]
+    if len(others) == len(entries) or any(
+        entry.is_dir() or entry.name.lower().endswith((*SUFFIXES, ".parquet")) for entry in others
+    ):
+        return None
+    store = Files(str(name), np.array([entry.name for entry in entries if is_image(entry)], object))
+    split = Split(store.paths, csr_array((len(store.paths), 0), dtype=np.float32), store, np.arange(len(store.paths)))
+    return Dataset((), "multiclass", {"train": split})
 
 
 def _read(name: str, options: Data, task: Task | None) -> Dataset:

@@ -1,0 +1,50 @@
+"""Values that wait for something else: the MODEL that a run starts from, or the size of its training split."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ml_collections import ConfigDict, FieldReference
+
+from imgcls.config.schema import AUTO, Config, Preprocessing, flatten
+from imgcls.config.validation import validate
+from imgcls.errors import UserError
+
+INHERITED = ("model.name", *(f"data.{name}" for name in Preprocessing.model_fields if name != "bit_depth"))
+BY_SIZE = ("train.steps", "train.epochs", "optim.warmup_steps", "optim.milestones", "augment.mixup")
+
+
+class Default(FieldReference):
+    """A value that knows whether a config has set it, even to the default."""
+
+    def set(self, value: Any, type_safe: bool = True) -> None:
+        self.chosen: bool = hasattr(self, "chosen") and getattr(value, "chosen", True)
+        super().set(value, type_safe)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)  # a copy would lose `chosen`
+
+
+def mark_inherited(config: ConfigDict) -> None:
+    """With `init`, the keys that a MODEL can give become AUTO unless they were set."""
+    for part, name in (key.split(".") for key in INHERITED if config.init):
+        if not config[part].get_ref(name).chosen:
+            config[part][name] = AUTO
+
+
+def settle(values: Mapping[str, Any], inherited: Preprocessing | None = None, examples: int = 0) -> Config:
+    """A checked Config, with AUTO taken from `inherited` and tables by size read at so many training `examples`."""
+    offered = flatten({"data": (inherited or Preprocessing()).model_dump()})
+    offered["model.name"] = AUTO if values["init"] else Config().model.name
+    settled = {key: offered[key] for key in INHERITED if values[key] == AUTO}
+    settled |= {key: _by_size(key, values[key], examples) for key in BY_SIZE if isinstance(values[key], Mapping)}
+    if isinstance(values["init"], os.PathLike):
+        settled["init"] = os.fspath(values["init"])
+    return validate({**values, **settled})
+
+
+def _by_size(key: str, table: Mapping[Any, Any], examples: int) -> Any:
+    by_least = {int(least): value for least, value in table.items() if str(least).isdecimal()}
+    if 0 not in by_least or len(by_least) < len(table):
+        raise UserError(f"{key} cannot be {table!r}: a table gives a value from 0 examples on, as {{0: 5, 1000: 2}}.")
+    return by_least[max(least for least in by_least if least <= examples)]

@@ -1,0 +1,100 @@
+"""Open a MODEL: a run folder, an export, or a published checkpoint on the Hub or in a folder."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from imgcls.config import Config, Overrides, flatten, resolve
+from imgcls.data.dataset import SPLITS
+from imgcls.errors import UserError, listing
+from imgcls.experiments.run_folder import Run, is_run, open_run
+from imgcls.files import PathLike, local_path, read_json
+from imgcls.pretrained import exports, hub, published
+from imgcls.spec import Spec
+
+if TYPE_CHECKING:
+    from imgcls.classifier import Classifier
+
+# These describe a run's own source, and mean nothing in another.
+OWN_SOURCE = [
+    *(f"data.splits.{name}" for name in SPLITS),
+    "data.image_folder",
+    "data.split_column",
+    "data.group_column",
+]
+# Once a model is trained, only how data is found and read may change.
+ADJUSTABLE = [
+    "data.skip_unreadable",
+    "data.bit_depth",
+    "data.image_column",
+    "data.label_column",
+    "data.label_columns",
+    "data.label_separator",
+    "eval.batch_size",
+    *OWN_SOURCE,
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    spec: Spec
+    variables: Callable[[], Any]
+    config: Config = dataclasses.field(default_factory=Config)  # how to find and read data
+    run: Run | None = None
+    revision: str | None = None  # the Hub's commit
+
+    def adjusted(self, overrides: Overrides) -> "Model":
+        config = resolve(self.config.model_dump(), overrides)
+        for key in flatten(overrides or {}):
+            if key not in ADJUSTABLE:
+                raise UserError(f"{key} cannot change once a model is trained. These can: {listing(ADJUSTABLE, 20)}.")
+        spec = self.spec.with_bit_depth(config.data.bit_depth or self.spec.preprocessing.bit_depth)
+        return dataclasses.replace(self, spec=spec, config=config)
+
+    def classifier(self) -> "Classifier":
+        from imgcls.classifier import from_network
+
+        classifier = from_network(self.spec, self.variables(), self.config.eval.batch_size)
+        return dataclasses.replace(classifier, skip_unreadable=self.config.data.skip_unreadable)
+
+
+def model_name(model: PathLike) -> str:
+    """What finds the model again from any folder."""
+    return str(model) if str(model).startswith(hub.PREFIX) else str(local_path(model))
+
+
+def open_model(model: PathLike) -> Model:
+    on_hub = str(model).startswith(hub.PREFIX)
+    folder = published.fetch(str(model)) if on_hub else local_path(model)
+    if not folder.exists():
+        raise UserError(f"{model} does not exist. A MODEL is a folder, or {hub.PREFIX}OWNER/NAME on the Hub.")
+    if not on_hub and is_run(folder):
+        return _from_run(open_run(folder))
+    if not on_hub and exports.is_export(folder):
+        read = exports.read_export
+    elif (folder / "config.json").is_file() and published.is_published(read_json(folder / "config.json")):
+        read = published.read_published
+    else:
+        raise UserError(f"{model} is not a run folder of imgcls, an export, or a folder of timm's or Transformers'.")
+    with published.naming(model):
+        spec, variables = read(folder)
+    return Model(spec, lambda: variables, revision=folder.name if on_hub else None)
+
+
+def _from_run(run: Run) -> Model:
+    path = run.path / "classifier.json"
+    try:
+        spec = Spec.model_validate(read_json(path))
+    except ValidationError as error:
+        raise UserError(f"{path} is damaged.") from error
+
+    @functools.cache
+    def variables() -> Any:
+        from imgcls.training.serving import served_variables
+
+        return served_variables(run.path, spec, run.config)
+
+    return Model(spec, variables, run.config, run)

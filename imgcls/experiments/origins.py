@@ -1,0 +1,38 @@
+"""What a run records of the MODEL that it starts from. With a checkpoint of its own, it needs no more."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from imgcls.config import Preprocessing
+from imgcls.config.architectures import resizable
+from imgcls.experiments.opening import Model, open_model
+from imgcls.experiments.run_folder import Run
+
+
+class Origin(BaseModel, frozen=True):
+    model: str
+    revision: str | None  # the Hub's commit
+    sha256: str  # of the weights
+    preprocessing: Preprocessing
+    architecture: dict[str, Any]
+
+
+def find_origin(init: str | None, run: Run | None) -> tuple[Origin | None, Model | None]:
+    """The origin, and its model unless the `run` has started already."""
+    if run and run.has_checkpoint:
+        return Origin.model_validate(run.started_from) if run.started_from else None, None
+    if init is None:
+        return None, None
+    from imgcls.classifier import weights_digest
+
+    model = open_model(init)
+    pixels = model.spec.preprocessing
+    origin = Origin(
+        model=init,
+        revision=model.revision,
+        sha256=weights_digest(model.variables()),
+        preprocessing=pixels,
+        architecture=resizable(model.spec.architecture, pixels.image_size),
+    )
+    return origin, model

@@ -1,0 +1,1 @@
+"""Get a Classifier by import: from the files of timm and Transformers, or from an export."""

@@ -1,0 +1,72 @@
+"""The variables that a run takes from its `init`: the body, and a head that is kept, fitted or new."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict
+
+from imgcls.classifier import from_network, variable_shapes
+from imgcls.config.architectures import resizable
+from imgcls.data.classes import matches
+from imgcls.errors import UserError
+from imgcls.evaluation import Metrics
+from imgcls.evaluation.features import features_of
+from imgcls.spec import Spec
+from imgcls.training.job import Job
+from imgcls.training.probe import fit_probe
+
+
+class Start(NamedTuple):
+    variables: Any  # all, or all but the head
+    head: dict[str, Any]  # where it is from
+    validation: Metrics | None = None  # if it is known already
+
+
+def check_fit(job: Job, source: Spec) -> None:
+    """Refuse a body whose weights do not fit the run's images."""
+    old, new = (flatten_dict(variable_shapes(spec)["params"], sep="/") for spec in (source, job.spec))
+    for name, weight in new.items():
+        if not name.startswith("head/") and weight.shape != old[name].shape:
+            pixels = source.preprocessing
+            raise UserError(
+                f"{job.config.init} has {name} of shape {old[name].shape}, and this run needs {weight.shape}. "
+                f"It was made for data.image_size {pixels.image_size} and data.channels {pixels.channels}."
+            )
+
+
+def start_from(job: Job, source: Spec, variables: Any) -> Start:
+    options, variables = job.config.head, jax.device_get(variables)
+    body = {name: value for name, value in variables["params"].items() if name != "head"}
+    shapes = variable_shapes(job.spec)["params"]["head"]
+
+    def with_head(head: Any) -> Any:
+        return variables | {"params": body | {"head": head}}
+
+    order = _same_classes(source, job.spec) if options.keep else None
+    if order and variables["params"]["head"]["kernel"].shape == shapes["kernel"].shape:
+        kept = jax.tree.map(lambda value: _reordered(value, order), variables["params"]["head"])
+        return Start(with_head(kept), {"from": "init"})
+    if options.start != "probe":
+        return Start(with_head({}), {"from": options.start})
+    architecture = resizable(source.architecture, source.preprocessing.image_size)
+    headless = Spec(
+        task="multiclass", classes=(), preprocessing=job.spec.preprocessing, architecture=architecture, loss="softmax"
+    )
+    extractor = from_network(headless, with_head({}), job.config.eval.batch_size)
+    held_out = features_of(extractor, job.validation) if job.validation else None
+    probe = fit_probe(job, features_of(extractor, job.train), held_out)
+    return Start(with_head(probe.head), {"from": "probe", "penalty": probe.penalty}, probe.validation)
+
+
+def _same_classes(old: Spec, new: Spec) -> list[int] | None:
+    """Each new class's number among the old, if the two heads would mean the same."""
+    found = matches([entry.key for entry in new.classes], old.classes)
+    same = sorted(found) == [[number] for number in range(len(old.classes))]
+    return [number for (number,) in found] if same and (old.loss, old.outputs) == (new.loss, new.outputs) else None
+
+
+def _reordered(value: np.ndarray, order: list[int]) -> np.ndarray:
+    if value.shape[-1] == len(order):
+        return value[..., order]
+    return -value if order[0] else value  # a binary task's one logit, whose positive class may have changed
