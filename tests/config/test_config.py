@@ -65,12 +65,12 @@ def test_overrides_leave_the_callers_config_alone():
 def test_a_new_model_name_gives_that_architecture():
     config = imgcls.configs("cifar10_resnet20")
     config.model.name = "resnet56"
-    assert architecture(resolve(config).model)["depths"] == (9, 9, 9)
-    assert architecture(resolve("cifar10_vit", {"model.name": "vit_base_patch8"}).model)["pool"] == "mean"
-    changed = architecture(resolve("cifar10_vit", {"model.name": "resnet20"}).model)
+    assert architecture(resolve(config))["depths"] == (9, 9, 9)
+    assert architecture(resolve("cifar10_vit", {"model.name": "vit_base_patch8"}))["pool"] == "mean"
+    changed = architecture(resolve("cifar10_vit", {"model.name": "resnet20"}))
     assert (changed["family"], changed["stochastic_depth"]) == ("resnet", 0.1)
     small = {"model": {"name": "vit_tiny_patch16", "depth": 2}}
-    assert architecture(resolve(small, {"model.name": "vit_base_patch16"}).model)["depth"] == 12
+    assert architecture(resolve(small, {"model.name": "vit_base_patch16"}))["depth"] == 12
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ import pytest
 from scipy.special import erf, softmax
 
 from imgcls import UserError, models
-from imgcls.config import architecture
+from imgcls.config import Config, architecture
 from imgcls.config.schema import Model
 from imgcls.models import layers, vit
+from imgcls.models.positions import sincos_positions
 from tests.helpers import assert_trees_close
 
 # From torchvision's and timm's tables; ResNet-20 and ResNet-56 from akamaster/pytorch_resnet_cifar10.
@@ -40,7 +41,7 @@ KEY = jax.random.key(0)
 
 
 def build(outputs=10, precision="float32", **keys):
-    return models.build(architecture(Model(**keys)), outputs, precision)
+    return models.build(architecture(Config(model=Model(**keys))), outputs, precision)
 
 
 def shapes(network, *size):
@@ -134,6 +135,11 @@ def test_a_transformer_block_follows_its_equations():
 
 
 def test_sincos_positions_tell_rows_from_columns():
-    positions = vit.sincos_positions(2, 3, 8)
+    positions = sincos_positions(2, 3, 8)
     expected = [np.sin(2), np.sin(2e-4), np.cos(2), np.cos(2e-4), np.sin(1), np.sin(1e-4), np.cos(1), np.cos(1e-4)]
     np.testing.assert_allclose(positions[5], expected)
+
+
+def test_the_forms_of_gelu_differ_where_they_should():
+    found = {name: float(vit.ACTIVATIONS[name](np.float32(-2.7))) for name in ("gelu", "gelu_tanh")}
+    assert found == pytest.approx({"gelu": -0.0093608, "gelu_tanh": -0.0088876}, abs=1e-6)

@@ -6,6 +6,7 @@ from flax.traverse_util import flatten_dict
 
 from imgcls import UserError
 from imgcls.config import Optim
+from imgcls.training.freezing import layer_numbers
 from imgcls.training.optimizers import make_optimizer, make_schedule
 from tests.helpers import assert_trees_close, job_for
 
@@ -25,7 +26,7 @@ def updates_of(optimizer, parameters, *gradients):
 
 
 def ours(parameters, **options):
-    return make_optimizer(Optim(**options), lambda _: 0.1, parameters)
+    return make_optimizer(Optim(**options), lambda _: 0.1, layer_numbers(list(flatten_dict(parameters))))
 
 
 @pytest.mark.parametrize(

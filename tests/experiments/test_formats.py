@@ -1,0 +1,27 @@
+"""Runs that released versions wrote. Each archive holds two, with their configs and what they predicted."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import imgcls
+
+DATA = np.random.RandomState(0).randint(0, 256, (12, 8, 8, 1), np.uint8), np.arange(12) % 2
+
+
+@pytest.mark.parametrize("name", ["resnet", "vit"])
+def test_a_run_of_format_1_predicts_resumes_and_starts_another(tmp_path, name):
+    with tarfile.open(Path(__file__).with_name("format_1.tar.gz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    run, expected = tmp_path / name, json.loads((tmp_path / "expected.json").read_text())[name]
+    for found, stored in zip(imgcls.predict(run, DATA[0][:2]), expected["predictions"], strict=True):
+        assert found == stored | {"probabilities": pytest.approx(stored["probabilities"], 1e-5)}
+    assert imgcls.train("probe", tmp_path / "next", DATA, {"init": run})["head"]["from"] == "probe"
+
+    shutil.rmtree(run / "checkpoints/4")
+    (run / "summary.json").unlink()
+    assert imgcls.train(expected["config"], run, DATA)["test"]["loss"] == pytest.approx(expected["loss"], 1e-2)
