@@ -13,10 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import expit, softmax
 
-from imgcls import devices, models
+from imgcls import cluster, devices, models, stopping
 from imgcls.augment import normalise
 from imgcls.config import Preprocessing, Task
+from imgcls.data.dataset import Split
 from imgcls.data.inputs import Images, prepared_inputs
+from imgcls.data.preprocessing import prepared
 from imgcls.errors import UserError
 from imgcls.spec import Spec
 
@@ -47,18 +49,33 @@ class Classifier:
     def class_names(self) -> list[str]:
         return [entry.name for entry in self.spec.classes]
 
-    def outputs(self, images: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Scores and features, a batch at a time, of images that have been preprocessed."""
-        images, size, pending = iter(images), 0, None
+    def outputs(self, images: Iterable[np.ndarray | None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Scores and features, a batch at a time, of images that have been preprocessed. Every process gets all."""
+        images, size, pending, pixels = iter(images), 0, None, self.spec.preprocessing
         while batch := list(itertools.islice(images, self.batch_size)):
-            # Few sizes, so few compilations: a last batch is padded like those before it.
-            size = size or devices.padded_size(min(self.batch_size, 1 << (len(batch) - 1).bit_length()))
-            started = (self.apply(self.variables, devices.shard(devices.pad_rows(np.stack(batch), size))), len(batch))
+            stopping.stop_if_due()
+            size = size or self._padded_size(len(batch))
+            rows = devices.local_rows(size)
+            block = np.zeros((rows.stop - rows.start, *pixels.image_size, pixels.channels), np.uint8)
+            for row, image in enumerate(batch[rows]):
+                block[row] = image
+            started = self.apply(self.variables, devices.shard(block)), len(batch)
             if pending:
                 yield _fetch(*pending)  # the device works on this batch while the host finishes the last
             pending = started
         if pending:
             yield _fetch(*pending)
+
+    def read(self, split: Split) -> Iterator[np.ndarray | None]:
+        """The split's images for `outputs`. None stands for one that another process reads."""
+        rows, places = devices.local_rows(self._padded_size(len(split))), np.arange(len(split)) % self.batch_size
+        mine = (rows.start <= places) & (places < rows.stop)
+        images = prepared(split.take(np.flatnonzero(mine)), self.spec.preprocessing)
+        return (next(images) if is_mine else None for is_mine in mine.tolist())
+
+    def _padded_size(self, count: int) -> int:
+        """Few sizes, so few compilations: a last batch is padded like those before it."""
+        return devices.padded_size(min(self.batch_size, 1 << (count - 1).bit_length()))
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         scores = scores.astype(np.float64)
@@ -100,7 +117,7 @@ def from_network(spec: Spec, variables: Any, batch_size: int) -> Classifier:
     apply = _compiled(
         json.dumps(spec.architecture, sort_keys=True), spec.outputs, spec.task, spec.loss, spec.preprocessing
     )
-    return Classifier(spec, devices.replicate(variables), apply, batch_size)
+    return Classifier(spec, devices.place(variables), apply, batch_size)
 
 
 @functools.cache
@@ -136,7 +153,7 @@ def weights_digest(variables: Any) -> str:
 
 
 def _fetch(outputs: tuple[jax.Array, jax.Array], count: int) -> tuple[np.ndarray, np.ndarray]:
-    scores, features = (np.asarray(output)[:count] for output in outputs)
+    scores, features = (np.asarray(each if cluster.count == 1 else devices.gathered(each))[:count] for each in outputs)
     if not np.isfinite(scores).all():
         raise UserError("The model's scores are not finite: its training diverged. Try a lower optim.learning_rate.")
     return scores, features

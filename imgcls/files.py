@@ -11,6 +11,7 @@ from typing import Any
 
 import platformdirs
 
+from imgcls import cloud
 from imgcls.errors import UserError
 
 PathLike = str | os.PathLike[str]
@@ -19,12 +20,20 @@ PathLike = str | os.PathLike[str]
 def local_path(path: PathLike) -> Path:
     """`path` made absolute. Links are kept, since their names may be labels."""
     if "://" in str(path):
-        raise UserError(f"{path} is a URL, and only local paths are supported. Copy or mount it.")
+        raise UserError(f"{path} is a URL, and here a local path is needed. Copy or mount it.")
     return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def any_path(path: PathLike) -> Path:
+    """A local path made absolute, or one in a bucket."""
+    return cloud.remote_path(path) if cloud.is_remote(path) else local_path(path)
 
 
 def stamp(path: PathLike) -> str:
     """Text that changes whenever the file does."""
+    if cloud.is_remote(path):
+        about = cloud.filesystem().info(str(path))
+        return f"{path} {about['size']} {about['generation']}"
     status = os.stat(path)
     return f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
@@ -52,9 +61,16 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def write_bytes(path: Path, data: bytes) -> None:
+    if cloud.is_remote(path):
+        cloud.filesystem().pipe_file(str(path), data)
+        return
+    with replacing(path) as partial:
+        partial.write_bytes(data)
+
+
 def write_json(path: Path, value: Any) -> None:
-    with replacing(path) as partial, partial.open("w") as file:
-        json.dump(value, file, indent=1, allow_nan=False)
+    write_bytes(path, json.dumps(value, indent=1, allow_nan=False).encode())
 
 
 def read_json(path: Path) -> Any:

@@ -10,6 +10,8 @@ from typing import Protocol
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
+from imgcls import cluster
+
 SECONDS_BETWEEN_LINES = 10.0
 
 
@@ -18,13 +20,15 @@ class Advance(Protocol):
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    """Of several processes, only the first speaks."""
+    if cluster.index == 0:
+        print(message, file=sys.stderr, flush=True)
 
 
 @contextmanager
 def track(description: str, total: int, start: int = 0) -> Iterator[Advance]:
     """Yield a function that takes the number of units just finished, and shows the time left."""
-    if not sys.stderr.isatty():
+    if cluster.index or not sys.stderr.isatty():
         yield _plain_lines(description, total, start)
         return
     columns = *Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[note]}")

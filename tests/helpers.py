@@ -6,12 +6,15 @@ import json
 
 import jax
 import numpy as np
+import pytest
 from PIL import Image
 
+import imgcls
 from imgcls import devices
 from imgcls.config import Data, resolve
 from imgcls.data.checks import check
 from imgcls.data.sources import open_source
+from imgcls.training import loop
 from imgcls.training.batches import batches
 from imgcls.training.job import make_job
 
@@ -68,8 +71,12 @@ def job_for(overrides, source=None):
 
 def run_steps(job):
     """The state before the first step and after each, and each step's metrics."""
-    state = devices.replicate(jax.jit(job.learner.initial_state)(np.uint32(job.config.seed)))
-    step, states, metrics = jax.jit(job.learner.step, out_shardings=devices.replicated()), [state], []
+    state = jax.jit(job.learner.initial_state, out_shardings=job.learner.state_layout())(np.uint32(job.config.seed))
+    step, states, metrics = (
+        jax.jit(job.learner.step, out_shardings=(job.learner.state_layout(), devices.replicated())),
+        [state],
+        [],
+    )
     for batch in batches(job.train, job.config, job.spec.preprocessing, job.learner.batch_size, range(job.steps)):
         state, measured = step(state, batch)
         states.append(state)
@@ -84,3 +91,26 @@ def assert_trees_close(first, second, tolerance=0.0):
 def logged(workdir, *names):
     lines = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
     return [tuple(line.get(name) for name in names) for line in lines]
+
+
+def train_until(step, monkeypatch, *arguments):
+    """End as a crash would, with no save."""
+    record = loop._Loop._record
+
+    def record_or_crash(self, metrics, advance):
+        return 1 / 0 if self.progress.step == step else record(self, metrics, advance)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop._Loop, "_record", record_or_crash)
+        with pytest.raises(ZeroDivisionError):
+            imgcls.train(*arguments)
+
+
+def checkpoint_steps(workdir):
+    return sorted(int(path.name) for path in (workdir / "checkpoints").glob("*") if path.name.isdecimal())
+
+
+def assert_same_run(first, second, tolerance=0.0):
+    assert_trees_close(imgcls.load(first).variables, imgcls.load(second).variables, tolerance)
+    curves = [np.array(logged(run, "step", "loss", "validation_loss"), float) for run in (first, second)]
+    np.testing.assert_allclose(*curves, rtol=tolerance)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import imgcls
+from imgcls import cluster, stopping
 from imgcls.cli import printing
 
 app = typer.Typer(
@@ -36,8 +37,10 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a classifier. The same command again resumes."""
-    summary = imgcls.train(config, workdir, data, context.obj)
-    print(json.dumps(summary) if as_json else printing.summary(summary, workdir))
+    with stopping.watching(owns_process=True):
+        summary = imgcls.train(config, workdir, data, context.obj)
+    if cluster.index == 0:
+        print(json.dumps(summary) if as_json else printing.summary(summary, workdir))
 
 
 @app.command("eval", epilog=OVERRIDES.format("data.skip_unreadable=true"))

@@ -97,6 +97,8 @@ def _check(result: Mapping[str, Any], config: Config) -> None:
             raise UserError(f"{key}.image_size {size} is not a multiple of the patch size, {patch}.")
     if config.train.image_size and result["family"] not in ("resnet", "vit", "googlenet"):
         raise UserError(f"train.image_size does not apply to a {result['family']}, whose weights fit one size.")
+    if config.train.rematerialise and result["family"] not in ("resnet", "vit"):
+        raise UserError(f"train.rematerialise is for the blocks of a ResNet or a ViT, not for a {result['family']}.")
     if "depths" in result and len(result["depths"]) != len(result["widths"]):
         raise UserError(f"model.depths {result['depths']} and model.widths {result['widths']} differ in length.")
     if result.get("shortcut") == "pad" and list(result["widths"]) != sorted(result["widths"]):

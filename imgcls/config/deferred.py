@@ -6,12 +6,14 @@ from typing import Any
 
 from ml_collections import ConfigDict, FieldReference
 
+from imgcls.config.architectures import NAMED
 from imgcls.config.schema import AUTO, Config, Preprocessing, flatten
 from imgcls.config.validation import validate
 from imgcls.errors import UserError
 
 INHERITED = ("model.name", *(f"data.{name}" for name in Preprocessing.model_fields if name != "bit_depth"))
 BY_SIZE = ("train.steps", "train.epochs", "optim.warmup_steps", "optim.milestones", "augment.mixup")
+BY_FAMILY = ("optim.learning_rate",)
 
 
 class Default(FieldReference):
@@ -22,7 +24,7 @@ class Default(FieldReference):
         super().set(value, type_safe)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)  # a copy would lose `chosen`
+        self.__dict__.update(state)  # a copy would lose `chosen`
 
 
 def mark_inherited(config: ConfigDict) -> None:
@@ -32,15 +34,24 @@ def mark_inherited(config: ConfigDict) -> None:
             config[part][name] = AUTO
 
 
-def settle(values: Mapping[str, Any], inherited: Preprocessing | None = None, examples: int = 0) -> Config:
-    """A checked Config, with AUTO taken from `inherited` and tables by size read at so many training `examples`."""
+def settle(
+    values: Mapping[str, Any], inherited: Preprocessing | None = None, family: str = "*", examples: int = 0
+) -> Config:
+    """A checked Config. AUTO is `inherited` from `init`; a table is read at its `family`, or at `examples`."""
     offered = flatten({"data": (inherited or Preprocessing()).model_dump()})
     offered["model.name"] = AUTO if values["init"] else Config().model.name
     settled = {key: offered[key] for key in INHERITED if values[key] == AUTO}
     settled |= {key: _by_size(key, values[key], examples) for key in BY_SIZE if isinstance(values[key], Mapping)}
+    settled |= {key: _by_family(key, values[key], family) for key in BY_FAMILY if isinstance(values[key], Mapping)}
     if isinstance(values["init"], os.PathLike):
         settled["init"] = os.fspath(values["init"])
     return validate({**values, **settled})
+
+
+def _by_family(key: str, table: Mapping[str, Any], family: str) -> Any:
+    if "*" not in table or not table.keys() <= {"*", *(each["family"] for each in NAMED.values())}:
+        raise UserError(f"{key} cannot be {table!r}: a table has families and '*', as {{'vit': 1e-4, '*': 1e-3}}.")
+    return table.get(family, table["*"])
 
 
 def _by_size(key: str, table: Mapping[Any, Any], examples: int) -> Any:

@@ -122,6 +122,8 @@ class Train(Section):
     image_size: Size | None = None
     batch_size: Count = 128
     accumulate: Count = 1
+    strategy: Literal["jit", "pmap", "sharded"] = "jit"
+    rematerialise: bool = False
     loss: Literal["softmax", "sigmoid"] | None = None
     label_smoothing: Part = 0.0
     class_weights: Literal["balanced"] | dict[str, Amount] | None = None

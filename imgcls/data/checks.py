@@ -1,12 +1,13 @@
 """Read every image once before it is used, and remember the result for as long as the file is unchanged."""
 
 import dataclasses
+import itertools
 import os
 from pathlib import Path
 
 import numpy as np
 
-from imgcls import files, progress
+from imgcls import cluster, files, progress
 from imgcls.data.dataset import Dataset, Split, Store
 from imgcls.data.images import FACTS, UnreadableError, check_depth, digest, examine, reading
 from imgcls.errors import UserError
@@ -40,9 +41,22 @@ def settle_bit_depth(dataset: Dataset, bit_depth: int | None) -> int | None:
 
 
 def check_split(name: str, split: Split, skip_unreadable: bool) -> Split:
-    store = split.store
+    """Each process reads its share, and learns the rest from the others."""
+    mine = split if cluster.count == 1 else split.take(np.arange(len(split))[cluster.share(len(split))])
+    own_facts, own_known, own_skipped = _examine_all(name, mine, skip_unreadable)
+    facts, known = (
+        np.frombuffer(b"".join(cluster.gather_bytes(each.tobytes())), each.dtype) for each in (own_facts, own_known)
+    )
+    skipped = tuple(itertools.chain(*cluster.gather(own_skipped)))
+    checked = dataclasses.replace(split, facts=facts, skipped=skipped)
+    return checked.take(np.flatnonzero(known)) if skipped else checked
+
+
+def _examine_all(name: str, split: Split, skip_unreadable: bool) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The facts, whether each image could be read, and a message for each that could not."""
+    store, share = split.store, f" {cluster.index} of {cluster.count}" if cluster.count > 1 else ""
     entries, known = np.zeros(len(split), _ENTRY), np.zeros(len(split), bool)
-    cache = store.location and files.cache_path(f"checks {CACHE_FORMAT} {store.location}", ".npy")
+    cache = store.location and files.cache_path(f"checks {CACHE_FORMAT} {store.location}{share}", ".npy")
     if cache:
         with progress.track(f"Looking for changes in {name}", len(split)) as advance:
             for position, row in enumerate(split.rows.tolist()):
@@ -70,8 +84,7 @@ def check_split(name: str, split: Split, skip_unreadable: bool) -> Split:
     finally:
         if cache and known[pending].any():
             _remember(cache, entries[known])
-    checked = dataclasses.replace(split, facts=entries["facts"], skipped=tuple(skipped))
-    return checked.take(np.flatnonzero(known)) if skipped else checked
+    return entries["facts"], known, skipped
 
 
 def _stamp(store: Store, row: int) -> int:

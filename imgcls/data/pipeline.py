@@ -19,15 +19,20 @@ Crop = tuple[bytes, bool, tuple[int, int, int, int]]
 
 
 def training_images(
-    split: Split, order: Callable[[int], np.ndarray], steps: range, config: Config, options: Preprocessing
+    split: Split,
+    order: Callable[[int], np.ndarray],
+    places: np.ndarray,
+    steps: range,
+    config: Config,
+    options: Preprocessing,
 ) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
-    """For each step, its examples' positions in the split, and their uint8 images."""
+    """For each step, the examples at these `places` of its batch: their positions in the split, and uint8 images."""
     tf = _tensorflow()
     failures: list[UserError] = []
 
     def encoded_batches() -> Iterator[tuple[Any, ...]]:
         try:
-            yield from _encoded_batches(split, order, steps, config, options)
+            yield from _encoded_batches(split, order, places, steps, config, options)
         except UserError as error:
             failures.append(error)  # TensorFlow would bury its message in a traceback
 
@@ -41,7 +46,7 @@ def training_images(
         image = tf.image.resize(image, options.image_size, options.interpolation, antialias=True)
         return position, tf.saturate_cast(tf.round(image), tf.uint8)
 
-    size = len(order(steps.start))
+    size = len(places)
     kinds = ((size,), tf.int64), ((size,), tf.string), ((size,), tf.bool), ((size, 4), tf.int32)
     signature = tuple(tf.TensorSpec(*kind) for kind in kinds)
     examples = tf.data.Dataset.from_generator(encoded_batches, output_signature=signature).prefetch(1).unbatch()
@@ -52,7 +57,12 @@ def training_images(
 
 
 def _encoded_batches(
-    split: Split, order: Callable[[int], np.ndarray], steps: range, config: Config, options: Preprocessing
+    split: Split,
+    order: Callable[[int], np.ndarray],
+    places: np.ndarray,
+    steps: range,
+    config: Config,
+    options: Preprocessing,
 ) -> Iterator[tuple[Any, ...]]:
     area = config.augment.crop_area
     heights, widths, plain = split.fact("height"), split.fact("width"), split.fact("plain_jpeg")
@@ -74,14 +84,14 @@ def _encoded_batches(
         return raw, bool(plain[position]), (top, left, bottom - top, right - left)
 
     for step in steps:
-        positions = order(step)
-        tasks = [(step, place, position) for place, position in enumerate(positions.tolist())]
+        positions = order(step)[places]
+        tasks = [(step, place, position) for place, position in zip(places.tolist(), positions.tolist(), strict=True)]
         data, is_jpeg, boxes = zip(*threaded_map(lambda task: crop(*task), tasks, chunk=8), strict=True)
         yield positions, np.array(data, object), np.array(is_jpeg), np.array(boxes, np.int32)
 
 
 def _tensorflow() -> Any:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"  # JAX has set it, to a level that warns of every pause for evaluation
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     import tensorflow as tf
 

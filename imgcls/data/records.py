@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from imgcls import files
+from imgcls import cloud, files
 from imgcls.data.rows import Rows
 from imgcls.errors import UserError
 
@@ -89,15 +89,15 @@ class Records:
 
 def _records(path: str, index: int, count: int, offset: int) -> Iterator[bytes]:
     """`count` records from number `index`, which in a TFRecord file lies at `offset`."""
-    if ".array_record" in os.path.basename(path):
+    if ".array_record" in os.path.basename(path) and not cloud.is_remote(path):
         from array_record.python.array_record_module import ArrayRecordReader
 
         yield from ArrayRecordReader(path).read(index, index + count)
         return
     if ".tfrecord" not in os.path.basename(path):
-        raise ValueError("only TFRecord and ArrayRecord files are supported")
-    size = os.path.getsize(path)
-    with open(path, "rb") as file:
+        raise ValueError("only TFRecord files and local ArrayRecord files are supported")
+    with files.any_path(path).open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
         file.seek(offset)
         for _ in range(count):
             length = int.from_bytes(file.read(_HEADER)[:8], "little")

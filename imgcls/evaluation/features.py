@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from imgcls import files, progress
+from imgcls import cluster, files, progress
 from imgcls.classifier import Classifier, weights_digest
 from imgcls.data.dataset import Split
-from imgcls.data.preprocessing import prepared
 
 CACHE_FORMAT = 1
 CHUNK = 2048  # images to a file of the cache: as much work as an interruption can lose
@@ -13,7 +12,8 @@ CHUNK = 2048  # images to a file of the cache: as much work as an interruption c
 
 def features_of(classifier: Classifier, split: Split, cached: bool = True) -> np.ndarray:
     """`[examples, width]`. They are `cached` by the weights, the preprocessing and the images' bytes."""
-    model, parts = _identity(classifier) if cached else None, []
+    # Processes compute together, so one that found a part in its cache would leave the others waiting.
+    model, parts = _identity(classifier) if cached and cluster.count == 1 else None, []
     with progress.track("Computing features", len(split)) as advance:
         for start in range(0, len(split), CHUNK):
             part = split.take(np.arange(start, min(start + CHUNK, len(split))))
@@ -24,7 +24,7 @@ def features_of(classifier: Classifier, split: Split, cached: bool = True) -> np
                 advance(len(part))
                 continue
             batches = []
-            for _, features in classifier.outputs(prepared(part, classifier.spec.preprocessing)):
+            for _, features in classifier.outputs(classifier.read(part)):
                 batches.append(features)
                 advance(len(features))
             parts.append(np.concatenate(batches))

@@ -7,19 +7,16 @@ import numpy as np
 from imgcls import progress
 from imgcls.classifier import Classifier
 from imgcls.data.dataset import Split
-from imgcls.data.preprocessing import prepared
 from imgcls.evaluation.metrics import Metrics, multilabel_metrics, single_label_metrics
 from imgcls.spec import Spec
 
 
-def evaluate(classifier: Classifier, split: Split, images: Iterable[np.ndarray] | None = None) -> Metrics:
-    """The split's labels must follow the classifier's classes. Give `images` if they are preprocessed already."""
+def evaluate(classifier: Classifier, split: Split, images: Iterable[np.ndarray | None] | None = None) -> Metrics:
+    """The split's labels must follow the classifier's classes. Give `images` if they have been read already."""
 
     def scores() -> Iterator[np.ndarray]:
         with progress.track("Evaluating", len(split)) as advance:
-            for batch, _ in classifier.outputs(
-                prepared(split, classifier.spec.preprocessing) if images is None else images
-            ):
+            for batch, _ in classifier.outputs(classifier.read(split) if images is None else images):
                 yield batch
                 advance(len(batch))
 

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
+from imgcls import cloud
 from imgcls.config import Config, Overrides, flatten, resolve
 from imgcls.data.dataset import SPLITS
 from imgcls.errors import UserError, listing
 from imgcls.experiments.run_folder import Run, is_run, open_run
-from imgcls.files import PathLike, local_path, read_json
+from imgcls.files import PathLike, any_path, local_path, read_json
 from imgcls.pretrained import exports, hub, published
 from imgcls.spec import Spec
 
@@ -55,24 +56,28 @@ class Model:
         return dataclasses.replace(self, spec=spec, config=config)
 
     def classifier(self) -> "Classifier":
+        from imgcls import devices
         from imgcls.classifier import from_network
 
-        classifier = from_network(self.spec, self.variables(), self.config.eval.batch_size)
+        variables = devices.place(self.variables(), spread=self.config.train.strategy == "sharded")
+        classifier = from_network(self.spec, variables, self.config.eval.batch_size)
         return dataclasses.replace(classifier, skip_unreadable=self.config.data.skip_unreadable)
 
 
 def model_name(model: PathLike) -> str:
     """What finds the model again from any folder."""
-    return str(model) if str(model).startswith(hub.PREFIX) else str(local_path(model))
+    return str(model) if str(model).startswith((hub.PREFIX, cloud.SCHEME)) else str(local_path(model))
 
 
 def open_model(model: PathLike) -> Model:
     on_hub = str(model).startswith(hub.PREFIX)
-    folder = published.fetch(str(model)) if on_hub else local_path(model)
+    folder = published.fetch(str(model)) if on_hub else any_path(model)
     if not folder.exists():
         raise UserError(f"{model} does not exist. A MODEL is a folder, or {hub.PREFIX}OWNER/NAME on the Hub.")
     if not on_hub and is_run(folder):
         return _from_run(open_run(folder))
+    if cloud.is_remote(folder):
+        raise UserError(f"{model} is not a run folder of imgcls. Any other MODEL must be copied out of its bucket.")
     if not on_hub and exports.is_export(folder):
         read = exports.read_export
     elif (folder / "config.json").is_file() and published.is_published(read_json(folder / "config.json")):

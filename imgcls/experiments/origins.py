@@ -20,12 +20,13 @@ class Origin(BaseModel, frozen=True):
 
 def find_origin(init: str | None, run: Run | None) -> tuple[Origin | None, Model | None]:
     """The origin, and its model unless the `run` has started already."""
-    if run and run.has_checkpoint:
-        return Origin.model_validate(run.started_from) if run.started_from else None, None
     if init is None:
         return None, None
     from imgcls.classifier import weights_digest
+    from imgcls.training.checkpoints import saved_steps
 
+    if run and saved_steps(run.path / "checkpoints"):
+        return Origin.model_validate(run.started_from) if run.started_from else None, None
     model = open_model(init)
     pixels = model.spec.preprocessing
     origin = Origin(

@@ -1,27 +1,28 @@
 """The files that make a folder a run, and the rules for starting or resuming in one."""
 
+import contextlib
 import dataclasses
 import hashlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from fnmatch import fnmatch
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
+from imgcls import cloud, cluster
 from imgcls.config import Config, flatten
 from imgcls.config.validation import validate
 from imgcls.data.dataset import SPLITS, Dataset
 from imgcls.errors import UserError, listing
+from imgcls.experiments import locks
 from imgcls.files import read_json, write_json
 
 FORMAT = 2  # 1 lacks `started_from` and later keys, which then have their defaults
 LIBRARIES = ("imgcls", "jax", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")
 # These may change on resuming. A source may move, since the data is compared by its content.
-HARMLESS = ("log.*", "checkpoint.*", "eval.batch_size", "data.source")
+HARMLESS = ("log.*", "checkpoint.*", "eval.batch_size", "train.strategy", "train.rematerialise", "data.source")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,10 +36,6 @@ class Run:
     @property
     def splits(self) -> list[str]:
         return [name for name in SPLITS if (self.path / "splits" / f"{name}.json").exists()]
-
-    @property
-    def has_checkpoint(self) -> bool:
-        return any(entry.name.isdecimal() for entry in (self.path / "checkpoints").glob("*"))
 
     def recorded(self, split: str) -> dict[str, Any]:
         """A split's `ids` and `digests`, what it `skipped`, and the source's split that is its `origin`."""
@@ -64,10 +61,13 @@ def run_in(workdir: Path) -> Run | None:
     """The run that `workdir` holds, or None if it is free. Anything else there is refused."""
     if special := sorted(set(workdir.as_posix()) & set("[*?\\")):  # Orbax reads the path as a pattern
         raise UserError(f"Checkpoints cannot be saved under {workdir}, because its path has {listing(special)}.")
-    if not next(parent for parent in (workdir, *workdir.parents) if parent.exists()).is_dir():
+    if (
+        not cloud.is_remote(workdir)
+        and not next(parent for parent in (workdir, *workdir.parents) if parent.exists()).is_dir()
+    ):
         raise UserError(f"The workdir {workdir} cannot be a folder: a file is in the way.")
     if not (workdir / "config.json").exists():
-        if any(not entry.name.startswith(".") for entry in workdir.glob("*")):
+        if workdir.exists() and any(not entry.name.startswith(".") for entry in workdir.iterdir()):
             raise UserError(f"The workdir {workdir} holds other files. Choose a new or empty folder.")
         return None
     return open_run(workdir)
@@ -82,43 +82,51 @@ def refuse_changes(run: Run, config: Config, unsettled: Collection[str] = ()) ->
         raise UserError(f"{run.path} holds a run of another config: {differences}. Choose another workdir.")
 
 
-@contextmanager
+@contextlib.contextmanager
 def claim(
     workdir: Path, config: Config, source: Dataset, dataset: Dataset, spec: Any, started_from: Any
 ) -> Iterator[None]:
     """Hold the workdir against other trainers, and describe the run in it. `dataset` is `source` once split."""
-    lock = filelock.FileLock(workdir / ".lock", blocking=False)  # the system frees it if the process dies
-    try:
-        workdir.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout:
-        raise UserError(f"Another process is training in {workdir}.") from None
-    except OSError as error:
-        raise UserError(f"Cannot write to the workdir {workdir}: {error.strerror}.") from error
-    try:
-        run, fingerprint = run_in(workdir), _fingerprint(dataset)
-        if run and run.fingerprint != fingerprint:
+    fingerprint = _fingerprint(dataset)
+    _refuse_disagreement(flatten(config.model_dump()) | {"data.source": fingerprint, "init": started_from})
+    with contextlib.nullcontext() if cluster.index else locks.hold(workdir):
+        if cluster.index == 0:
+            _describe(workdir, config, {"fingerprint": fingerprint, "started_from": started_from})
+            write_json(workdir / "classifier.json", spec)
+            _record_splits(workdir / "splits", source, dataset)
+        cluster.gather()
+        if not run_in(workdir):
+            raise UserError(f"Process {cluster.index} cannot see {workdir}. Use a shared file system, or gs://.")
+        yield
+
+
+def _refuse_disagreement(values: dict[str, Any]) -> None:
+    first, *others = cluster.gather(values)
+    if differing := [key for key in first if any(other[key] != first[key] for other in others)]:
+        raise UserError(f"The processes differ in {listing(differing)}. Give all the same config and the same data.")
+
+
+def _describe(workdir: Path, config: Config, header: dict[str, Any]) -> None:
+    if run := run_in(workdir):
+        refuse_changes(run, config)
+        if run.fingerprint != header["fingerprint"]:
             raise UserError(
                 f"The images or labels differ from those that {workdir} began with. Choose another workdir."
             )
-        if run:
-            refuse_changes(run, config)
-        versions = run.versions if run else {name: version(name) for name in LIBRARIES}
-        header = {"format": FORMAT, "versions": versions, "fingerprint": fingerprint, "started_from": started_from}
-        write_json(workdir / "config.json", header | config.model_dump())
-        write_json(workdir / "classifier.json", spec)
-        (workdir / "splits").mkdir(exist_ok=True)
-        for name, split in dataset.splits.items():
-            record = {
-                "origin": name if name in source.splits else "train",
-                "ids": split.ids.tolist(),
-                "digests": split.fact("digest").tolist(),
-                "skipped": split.skipped,
-            }
-            write_json(workdir / "splits" / f"{name}.json", record)
-        yield
-    finally:
-        lock.release()
+    versions = run.versions if run else {name: version(name) for name in LIBRARIES}
+    write_json(workdir / "config.json", {"format": FORMAT, "versions": versions} | header | config.model_dump())
+
+
+def _record_splits(folder: Path, source: Dataset, dataset: Dataset) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, split in dataset.splits.items():
+        record = {
+            "origin": name if name in source.splits else "train",
+            "ids": split.ids.tolist(),
+            "digests": split.fact("digest").tolist(),
+            "skipped": split.skipped,
+        }
+        write_json(folder / f"{name}.json", record)
 
 
 def _fingerprint(dataset: Dataset) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from imgcls import cluster, stopping
 from imgcls.config import Config, ConfigLike, Data, Overrides, architecture, settle, values_of
 from imgcls.config.deferred import BY_SIZE
 from imgcls.data.checks import check, settle_bit_depth
@@ -18,13 +19,13 @@ from imgcls.experiments.opening import model_name, open_model
 from imgcls.experiments.origins import find_origin
 from imgcls.experiments.run_folder import claim, refuse_changes, run_in
 from imgcls.experiments.trainable import ordered_classes, refuse_unsound_splits
-from imgcls.files import PathLike, local_path, read_json, write_json
+from imgcls.files import PathLike, any_path, read_json, write_json
 from imgcls.progress import say
 
 if TYPE_CHECKING:
     from imgcls.evaluation.few_shot import Trials
-    from imgcls.training.checkpoints import Progress
     from imgcls.training.job import Job
+    from imgcls.training.progress import Progress
 
 
 def train(
@@ -34,21 +35,27 @@ def train(
 
     `data` replaces the config's `data.source`. `overrides` maps dotted keys to values.
     """
-    began, folder = time.monotonic(), local_path(workdir)
-    values, source = _located(values_of(config, overrides), data)
-    run = run_in(folder)
+    with stopping.watching():
+        values, source = _located(values_of(config, overrides), data)
+        cluster.join()
+        return _train(values, source, any_path(workdir))
+
+
+def _train(values: dict[str, Any], source: Source, folder: Path) -> dict[str, Any]:
+    began, run = time.monotonic(), run_in(folder)
     origin, init = find_origin(values["init"], run)
     pixels, shape = (origin.preprocessing, origin.architecture) if origin else (None, None)
-    settings = settle(values, pixels)
+    family = shape["family"] if shape else "*"
+    settings = settle(values, pixels, family)
     if run:
         refuse_changes(run, settings, unsettled=[key for key in BY_SIZE if isinstance(values[key], Mapping)])
     architecture(settings, shape)
     given, dataset = _training_data(source, settings)
-    settings = settle(values, pixels, len(dataset.splits["train"]))
+    settings = settle(values, pixels, family, len(dataset.splits["train"]))
     preprocessing = settings.data.preprocessing(settle_bit_depth(dataset, settings.data.bit_depth))
 
     from imgcls.training.job import make_job
-    from imgcls.training.loop import fit
+    from imgcls.training.loop import fit, resume
     from imgcls.training.transfer import check_fit, start_from
 
     job, few_shot, start = make_job(settings, dataset, preprocessing, shape), _few_shot_trials(settings), None
@@ -56,17 +63,21 @@ def train(
         check_fit(job, init.spec)
         start = functools.partial(start_from, job, init.spec, init.variables())
     with claim(folder, settings, given, dataset, job.spec.model_dump(), origin and origin.model_dump()):
-        if (folder / "summary.json").exists():
+        saved, finished = resume(job, folder), folder / "summary.json"
+        if cluster.gather(bool(saved and saved[0].finished and finished.exists()))[0]:
             say(f"{folder} has finished already.")
-            return read_json(folder / "summary.json")
+            return read_json(finished)
+        if cluster.index == 0:
+            finished.unlink(missing_ok=True)  # of a last checkpoint that has been damaged since
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
         say(f"Data: {dataset.task}, {len(dataset.classes):,} classes; {sizes}.")
         preparing = time.monotonic() - began
-        summary = _summary(job, dataset, folder, fit(job, folder, start, few_shot))
+        summary = _summary(job, dataset, folder, fit(job, folder, saved, start, few_shot))
         summary["seconds"] += preparing
         summary["started_from"] = origin and origin.model_dump(include={"model", "revision", "sha256"})
-        write_json(folder / "summary.json", summary)
-        return summary
+        if cluster.index == 0:
+            write_json(finished, summary)
+        return cluster.gather(summary)[0]
 
 
 def _located(values: dict[str, Any], data: Source | None) -> tuple[dict[str, Any], Source]:

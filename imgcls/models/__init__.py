@@ -29,13 +29,15 @@ FAMILIES: dict[str, type[Network]] = {
 }
 
 
-def build(architecture: Mapping[str, Any], outputs: int, precision: str = "float32") -> Network:
+def build(
+    architecture: Mapping[str, Any], outputs: int, precision: str = "float32", rematerialise: bool = False
+) -> Network:
     """The module for an architecture as `imgcls.config.architecture` gives it, or as JSON kept it."""
     arguments: dict[str, Any] = {
         key: tuple(value) if isinstance(value, list) else value for key, value in architecture.items()
     }
     family = FAMILIES[str(arguments.pop("family"))]
-    return family(outputs=outputs, dtype=jnp.dtype(precision), **arguments)
+    return family(outputs=outputs, dtype=jnp.dtype(precision), rematerialise=rematerialise, **arguments)
 
 
 def initial_variables(network: Network, pixels: Preprocessing, seed: jax.Array | int) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Layers that the families share. They compute in the type of their input; weights stay float32."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
+from imgcls.devices import pmap_axis
 from imgcls.errors import UserError
 
 HE_NORMAL = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
@@ -25,12 +27,18 @@ class Network(nn.Module):
     outputs: int
     head_bias: float
     dtype: DTypeLike
+    rematerialise: bool
 
     def features(self, x: Array, train: bool) -> Array:
         raise NotImplementedError
 
     def head_initializer(self) -> nn.initializers.Initializer:
         return nn.initializers.normal(0.01)
+
+    @nn.nowrap
+    def block_type(self, block: type[nn.Module], *static: int) -> Any:
+        """If asked, a block that keeps only its input for the backward pass. Its `static` arguments count from 1."""
+        return nn.remat(block, static_argnums=static) if self.rematerialise else block
 
     @nn.compact
     def __call__(self, images: Array, train: bool = False) -> Output:
@@ -62,13 +70,15 @@ def convolve(
 
 def batch_norm(x: Array, train: bool, name: str, scale: float = 1.0, epsilon: float = 1e-5) -> Array:
     """In training, `batch_stats` receives this batch's statistics alone: the step averages them."""
-    if train and x.size == x.shape[-1]:
+    if train and x.size == x.shape[-1] and not pmap_axis():
         raise UserError(
             "BatchNorm would see one value a channel, and erase it. "
             "Raise train.batch_size or data.image_size, or lower train.accumulate."
         )
     start = nn.initializers.constant(scale)
-    layer = nn.BatchNorm(momentum=0.0, epsilon=epsilon, scale_init=start, dtype=x.dtype, name=name)
+    layer = nn.BatchNorm(
+        momentum=0.0, epsilon=epsilon, scale_init=start, dtype=x.dtype, axis_name=pmap_axis(), name=name
+    )
     return layer(x, use_running_average=not train)
 
 
@@ -83,13 +93,19 @@ def max_pool(x: Array, size: int, stride: int, padding: tuple[int, int] = (0, 0)
     return nn.max_pool(x, (size, size), (stride, stride), (padding, padding))
 
 
-def drop(x: Array, rate: float, train: bool) -> Array:
-    return nn.Dropout(rate, deterministic=not train)(x)
+def drop(x: Array, rate: float, train: bool, shared: Sequence[int] = ()) -> Array:
+    """One draw serves all along the `shared` axes."""
+    layer = nn.Dropout(rate, broadcast_dims=shared, deterministic=not train)
+    if not (train and rate and (axis := pmap_axis())):
+        return layer(x)
+    # This device's rows of the whole batch's mask, so that the result does not depend on the strategy.
+    whole = layer(jnp.ones((jax.lax.axis_size(axis) * len(x), *x.shape[1:]), x.dtype))
+    return x * jax.lax.dynamic_slice_in_dim(whole, jax.lax.axis_index(axis) * len(x), len(x))
 
 
 def drop_branch(x: Array, rate: float, train: bool) -> Array:
     """Stochastic depth (Huang et al., 2016): each example keeps or loses the whole branch."""
-    return nn.Dropout(rate, broadcast_dims=range(1, x.ndim), deterministic=not train)(x)
+    return drop(x, rate, train, shared=range(1, x.ndim))
 
 
 def branch_rates(last: float, count: int) -> list[float]:

@@ -59,9 +59,10 @@ class ResNet(Network):
             x = max_pool(x, 3, 2, (1, 1))
         expansion = self.expansion if self.block == "bottleneck" else 1
         last_scale = 0.0 if self.zero_last_scale else 1.0
+        block_type = self.block_type(Block, 2, 3, 4, 5)
         rates = iter(branch_rates(self.stochastic_depth, sum(self.depths)))
         for stage, (width, depth) in enumerate(zip(self.widths, self.depths, strict=True)):
             for index in range(depth):
-                block = Block(self.block, self.shortcut, last_scale, next(rates), name=f"block{stage}_{index}")
+                block = block_type(self.block, self.shortcut, last_scale, next(rates), name=f"block{stage}_{index}")
                 x = block(x, width, expansion * width, 2 if stage > 0 and index == 0 else 1, train)
         return drop(x.mean(axis=(1, 2)), self.dropout, train)

@@ -78,9 +78,10 @@ class ViT(Network):
 
     def features(self, x: Array, train: bool) -> Array:
         x = drop(self._tokens(x), self.dropout, train)
+        block_type = self.block_type(Block, 2)
         shared = self.heads, self.mlp_ratio, self.activation, self.epsilon, self.layer_scale, self.attention_bias
         for index, rate in enumerate(branch_rates(self.stochastic_depth, self.depth)):
-            x = Block(*shared, self.dropout, self.attention_dropout, rate, name=f"block{index}")(x, train)
+            x = block_type(*shared, self.dropout, self.attention_dropout, rate, name=f"block{index}")(x, train)
         x = layer_norm(x, self.epsilon, "last_norm")
         if self.pool == "token_and_mean":
             return jnp.concatenate([x[:, 0], x[:, 1:].mean(axis=1)], axis=1)

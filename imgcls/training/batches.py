@@ -1,4 +1,7 @@
-"""Training batches on the devices: gathered from images that stay there, or streamed through tf.data."""
+"""Training batches on the devices: gathered from images that stay there, or streamed through tf.data.
+
+Either way, a process reads only the images of its own rows.
+"""
 
 from collections.abc import Generator
 from contextlib import closing
@@ -20,26 +23,27 @@ def is_resident(split: Split, config: Config) -> bool:
     return not config.augment.crop_area and size <= config.data.resident_megabytes
 
 
-def _for_training(pixels: Preprocessing, config: Config) -> Preprocessing:
-    return pixels.model_copy(update={"image_size": config.train.image_size or pixels.image_size})
-
-
 def batches(
     split: Split, config: Config, preprocessing: Preprocessing, batch_size: int, steps: range
 ) -> Generator[Batch, None, None]:
-    preprocessing = _for_training(preprocessing, config)
-    order = batch_order(split, batch_size, config.seed, config.data)
-    size = devices.padded_size(batch_size, config.augment.group_size)
+    pixels, order = _for_training(preprocessing, config), batch_order(split, batch_size, config.seed, config.data)
+    places = devices.local_places(batch_size, config.augment.group_size)
 
     def targets(positions: np.ndarray) -> jax.Array:
-        return devices.shard(devices.pad_rows(split.labels[positions].toarray(), size))
+        return devices.shard(split.labels[positions].toarray())
 
     if is_resident(split, config):
-        resident = devices.replicate(prepared_array(split, preprocessing))
+        resident = devices.gathered(devices.shard(prepared_array(split.take(devices.local_places(len(split))), pixels)))
         gather = jax.jit(lambda images, positions: images[positions], out_shardings=devices.by_example())
-        for positions in map(order, steps):
-            yield Batch(gather(resident, devices.pad_rows(positions, size)), targets(positions))
+        for positions in (order(step)[places] for step in steps):
+            yield Batch(gather(resident, devices.shard(positions)), targets(positions))
     else:
-        with closing(training_images(split, order, steps, config, preprocessing)) as stream:
+        distinct, repeats = np.unique(places, return_inverse=True)
+        rows = slice(None) if np.array_equal(distinct, places) else repeats  # a slice copies nothing
+        with closing(training_images(split, order, distinct, steps, config, pixels)) as stream:
             for positions, images in stream:
-                yield Batch(devices.shard(devices.pad_rows(images, size)), targets(positions))
+                yield Batch(devices.shard(images[rows]), targets(positions[rows]))
+
+
+def _for_training(pixels: Preprocessing, config: Config) -> Preprocessing:
+    return pixels.model_copy(update={"image_size": config.train.image_size or pixels.image_size})

@@ -1,92 +1,168 @@
-"""All use of Orbax. A folder keeps the two latest checkpoints and the best on validation."""
+"""All use of Orbax. A folder keeps the two latest checkpoints, and the best on validation as of each."""
 
 import dataclasses
-from collections.abc import Sequence
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
+from etils import epath
 
-from imgcls import devices
+from imgcls import cloud, cluster
 from imgcls.errors import UserError
+from imgcls.files import read_json, write_json
+from imgcls.progress import say
+from imgcls.training.progress import Progress
 from imgcls.training.step import State
 
-KEEP_LATEST = 2
+Result = TypeVar("Result")
+
+_RECORD = "progress/metadata"  # where Orbax keeps the JSON item of that name
+_OURS = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?")
+
+# Orbax logs a failure with several tracebacks, and then raises it. The raised one is reported.
+logging.getLogger("absl").addFilter(lambda record: "orbax" not in record.pathname or record.levelno < logging.ERROR)
 
 
-@dataclasses.dataclass
-class Progress:
-    """What the loop knows beyond the State. It is saved with it, so the two always agree."""
-
-    step: int = 0
-    seconds: float = 0.0
-    finished: bool = False
-    unlogged_losses: list[float] = dataclasses.field(default_factory=list)
-    best_step: int | None = None
-    best_validation: dict[str, Any] | None = None
-    evaluations_since_best: int = 0
-    head: dict[str, Any] | None = None  # where a run with `init` took it from
-    few_shot: dict[str, Any] | None = None  # the latest
-
-    @property
-    def served_step(self) -> int:
-        return self.step if self.best_step is None else self.best_step
+def saved_steps(folder: Path) -> list[int]:
+    """Of the saves that were completed, latest first."""
+    whole = [path for path in _entries(folder) if path.name.isdecimal() and ocp.utils.is_checkpoint_finalized(path)]
+    return sorted((int(path.name) for path in whole), reverse=True)
 
 
-class _Retention:
-    best_step: int | None = None
+def read_latest(folder: Path, read: Callable[[Progress], Result]) -> tuple[Progress, Result] | None:
+    """What `read` gives for the latest checkpoint that every process finds undamaged. None if there is none at all."""
+    steps, faults = cluster.gather(saved_steps(folder))[0], list[str]()
+    for step in steps:
+        try:
+            record = _record(folder, step)
+            progress = Progress(**{name: value for name, value in record.items() if name != "checksums"})
+            found, fault = (progress, read(progress)), None
+        except Exception as error:  # TensorStore's errors arrive as a bare Exception
+            fault = f"The checkpoint {folder / str(step)} cannot be read: {_gist(error)}"
+        if not (fault := next(filter(None, cluster.gather(fault)), None)):
+            for each in faults:
+                say(f"{each} Falling back to step {step:,}.")
+            return found
+        faults.append(fault)
+    if faults:
+        raise UserError(f"{faults[0]} Nor is there a good one before it. To start again, choose a new workdir.")
+    return None
 
-    def should_preserve(self, checkpoints: Sequence[Any], *, context: Any) -> Sequence[bool]:
-        kept = {self.best_step, *sorted(checkpoint.step for checkpoint in checkpoints)[-KEEP_LATEST:]}
-        return [checkpoint.step in kept for checkpoint in checkpoints]
+
+def read_arrays(folder: Path, step: int, shapes: dict[str, Any]) -> dict[str, Any]:
+    """Some fields of a saved State, in the host's memory, whichever devices they were saved from."""
+    on_host = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), shapes)
+    alone = ocp.options.MultiprocessingOptions(primary_host=cluster.index, active_processes={cluster.index})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    arguments = ocp.args.PyTreeRestore(shapes, on_host, partial_restore=True)
+    arrays = handler.restore(epath.Path(folder / str(step) / "state"), args=arguments)
+    stored = _record(folder, step).get("checksums", {})  # format 1 has none
+    if any(stored[name] != _checksum(tree) for name, tree in arrays.items() if name in stored):
+        raise UserError("its numbers differ from those that were saved")
+    return arrays
 
 
 class Checkpoints:
-    """Saves are asynchronous and atomic. `close` waits for the last."""
+    """Saves are asynchronous and atomic. Every process writes its part."""
 
-    def __init__(self, folder: Path, writable: bool = False) -> None:
-        self._folder, self._retention = folder, _Retention()
-        options = ocp.CheckpointManagerOptions(
-            preservation_policy=self._retention if writable else None,
-            create=writable,
-            cleanup_tmp_directories=writable,
-            save_root_metadata=False,
-        )
-        self._manager = ocp.CheckpointManager(folder, options=options)
+    def __init__(self, folder: Path, resumed: Progress | None) -> None:
+        self._folder, self._latest = folder, resumed and (resumed.step, resumed.best_step)
+        self._kept: set[int | None] = set()
+        options = ocp.options.AsyncOptions(post_finalization_callback=self._remove_old)
+        self._saver = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(), async_options=options)
+        if cluster.index == 0:
+            self._clear_the_way(resumed)
+        cluster.gather()
 
     def save(self, state: State, progress: Progress) -> None:
-        self._manager.wait_until_finished()
-        self._retention.best_step = progress.best_step
-        items = ocp.args.Composite(
-            state=ocp.args.PyTreeSave(state._asdict()), progress=ocp.args.JsonSave(dataclasses.asdict(progress))
-        )
-        self._manager.save(progress.step, args=items, force=True)
+        self.wait()
+        record, path = dataclasses.asdict(progress), self._folder / str(progress.step)
+        if self._latest and self._latest[0] == progress.step:  # it was stopped before this step's evaluation ended
+            if cluster.index == 0:
+                write_json(path / _RECORD, _record(self._folder, progress.step) | record)
+        else:
+            finite, checksums = jax.device_get(_examine(state._asdict()))
+            if not finite:
+                raise UserError(f"Training diverged: the weights of step {progress.step:,} are not finite.")
+            record["checksums"] = jax.tree.map(int, checksums)
+            self._kept = {progress.step, progress.best_step, *(self._latest or ())}
+            items = {"state": ocp.args.PyTreeSave(state._asdict()), "progress": ocp.args.JsonSave(record)}
+            with self._saving():
+                self._saver.save(path, args=ocp.args.Composite(**items))
+        self._latest = progress.step, progress.best_step
 
-    def progress(self) -> Progress | None:
-        """As of the latest checkpoint, if there is one."""
-        step = self._manager.latest_step()
-        return None if step is None else Progress(**self._restore(step, "progress", ocp.args.JsonRestore()))
+    def check(self) -> None:
+        """Raise the error of a save that has failed in the background."""
+        with self._saving():
+            self._saver.check_for_errors()
 
-    def state(self, step: int, shapes: State) -> State:
-        """On today's devices, whichever it was saved from."""
-        return State(**devices.replicate(self._arrays(step, shapes._asdict())))
+    def wait(self) -> None:
+        with self._saving():
+            self._saver.wait_until_finished()
 
-    def variables(self, step: int, shapes: Any, averaged: bool) -> Any:
-        """The weights alone, without reading the optimizer's state."""
-        name = "average" if averaged else "variables"
-        return self._arrays(step, {name: shapes})[name]
-
-    def close(self) -> None:
-        self._manager.close()
-
-    def _arrays(self, step: int, shapes: Any) -> Any:
-        on_host = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), shapes)
-        return self._restore(step, "state", ocp.args.PyTreeRestore(shapes, on_host, partial_restore=True))
-
-    def _restore(self, step: int, item: str, arguments: Any) -> Any:
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
         try:
-            return self._manager.restore(step, args=ocp.args.Composite(**{item: arguments}))[item]
-        except Exception as error:  # TensorStore's errors arrive as a bare Exception
-            raise UserError(f"The checkpoint {self._folder / str(step)} cannot be read: {error}") from error
+            yield
+        except Exception as error:
+            raise UserError(
+                f"Cannot save a checkpoint in {self._folder}: {_gist(error)} "
+                "The ones before it are whole, and the same command again goes on from there."
+            ) from error
+
+    def _clear_the_way(self, resumed: Progress | None) -> None:
+        """Remove saves that were cut short. Set damaged ones aside, since a failure to read may pass."""
+        whole = saved_steps(self._folder)
+        for path in _entries(self._folder):
+            if not path.name.isdecimal() or int(path.name) not in whole:
+                path.rmtree()
+            elif resumed and int(path.name) > resumed.step:
+                aside = path.with_name(f"damaged-{path.name}")
+                aside.rmtree(missing_ok=True)
+                _move(path, aside)
+
+    def _remove_old(self) -> None:
+        for path in _entries(self._folder):
+            if path.name.isdecimal() and int(path.name) not in self._kept:
+                path.rmtree()
+
+
+def _move(old: epath.Path, new: epath.Path) -> None:
+    if cloud.is_remote(old):
+        cloud.filesystem().mv(str(old), str(new), recursive=True)
+    else:
+        old.rename(new)
+
+
+def _entries(folder: Path) -> list[epath.Path]:
+    return [path for path in epath.Path(folder).iterdir() if _OURS.fullmatch(path.name)] if folder.exists() else []
+
+
+def _record(folder: Path, step: int) -> dict[str, Any]:
+    return read_json(folder / str(step) / _RECORD)
+
+
+def _checksum(tree: Any) -> Any:
+    """The sum of all 32-bit words. It is the same however the arrays are divided, and on the host."""
+    sums = [leaf.view(np.uint32).sum(dtype=np.uint32) for leaf in jax.tree.leaves(tree)]
+    return (jnp if sums and isinstance(sums[0], jax.Array) else np).array(sums, np.uint32).sum(dtype=np.uint32)
+
+
+@jax.jit
+def _examine(fields: dict[str, Any]) -> tuple[jax.Array, dict[str, jax.Array]]:
+    finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(fields["variables"])]).all()
+    return finite, {name: _checksum(tree) for name, tree in fields.items()}
+
+
+def _gist(error: BaseException) -> str:
+    """The system's own words, or else the first line less TensorStore's attachments."""
+    text = " ".join(str(each) for each in (error, error.__cause__) if each)
+    system = re.search(r"No space left on device|Disk quota exceeded|File too large|Permission denied", text)
+    return (system[0] if system else re.split(r" \[[a-z_ ]+=|\n", text)[0][:300].rstrip(".") or repr(error)) + "."

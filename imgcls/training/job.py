@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from flax.traverse_util import flatten_dict
 
-from imgcls import models
+from imgcls import devices, models
 from imgcls.config import Config, Preprocessing, architecture
 from imgcls.config.architectures import resizable
 from imgcls.config.tasks import loss_and_metric
@@ -46,6 +46,8 @@ def make_job(
         raise UserError("train.patience needs a validation split, and this run has none. Set data.validation.")
     # A batch larger than the data would only repeat examples.
     batch_size = min(options.batch_size, len(train) + -len(train) % options.accumulate)
+    if options.strategy == "pmap" and batch_size % (multiple := options.accumulate * devices.mesh().size):
+        raise UserError(f"With pmap, a batch of {batch_size:,} must be a multiple of {multiple}: devices times parts.")
     steps = math.ceil(options.epochs * len(train) / batch_size) if options.steps is None else options.steps
 
     if (config.optim.warmup_steps or 0) > steps:
@@ -55,7 +57,7 @@ def make_job(
     shape = architecture(config, inherited)
     shape = resizable(shape, config.data.image_size) if options.image_size else shape
     spec = Spec(task=task, classes=dataset.classes, preprocessing=preprocessing, architecture=shape, loss=loss)
-    network = models.build(spec.architecture, spec.outputs, options.precision)
+    network = models.build(spec.architecture, spec.outputs, options.precision, options.rematerialise)
     part = (batch_size // options.accumulate, *(options.image_size or config.data.image_size), config.data.channels)
     sizes = _parameter_sizes(network, part, train=steps > 0)
     layers = layer_numbers(list(sizes))

@@ -1,126 +1,172 @@
-"""The training loop. It starts from the workdir's latest checkpoint, if there is one."""
+"""The training loop. It starts from the workdir's latest good checkpoint, if there is one."""
 
+import contextlib
+import dataclasses
 import itertools
 import math
 import time
 from collections.abc import Callable, Iterable
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from imgcls import devices
+from imgcls import cluster, devices, stopping
 from imgcls.errors import UserError
 from imgcls.evaluation.few_shot import Trials
 from imgcls.progress import Advance, say, track
 from imgcls.training.batches import batches, is_resident
-from imgcls.training.checkpoints import Checkpoints, Progress
+from imgcls.training.checkpoints import Checkpoints, read_arrays, read_latest
 from imgcls.training.examiner import Examiner
 from imgcls.training.job import Job
-from imgcls.training.log import Log
-from imgcls.training.step import Batch, State
+from imgcls.training.log import Log, open_log
+from imgcls.training.progress import Progress
+from imgcls.training.serving import read_served
+from imgcls.training.step import State
 from imgcls.training.transfer import Start
 
 
-def fit(job: Job, workdir: Path, start: Callable[[], Start] | None = None, few_shot: Trials | None = None) -> Progress:
-    """`start` gives the first variables of a run with `init`. It is called only if there is no checkpoint."""
-    with closing(Checkpoints(workdir / "checkpoints", writable=True)) as checkpoints:
-        saved = checkpoints.progress()
-        progress = saved or Progress()
-        if progress.finished:
-            return progress
-        began, seed = time.monotonic() - progress.seconds, np.uint32(job.config.seed)
-        initial = jax.jit(job.learner.initial_state, out_shardings=devices.replicated())
-        with closing(Log(workdir, progress.step if saved else -1)) as log:
-            examiner = Examiner(job, few_shot)
-            if saved:
-                state = checkpoints.state(progress.step, initial.eval_shape(seed))
-            elif start:
-                variables, progress.head, validation = start()
-                state, progress.finished = initial(seed, variables), job.steps == 0
-                if scores := examiner.examine_start(state, progress, validation):
-                    log.write(0, scores)
-                progress.seconds = time.monotonic() - began
-                checkpoints.save(state, progress)  # from here on the run needs nothing of `init`
-            else:
-                state = initial(seed)
+def resume(job: Job, workdir: Path) -> tuple[Progress, State] | None:
+    """A checkpoint is good only if the best that it names is good too."""
+    folder, shapes = workdir / "checkpoints", job.learner.state_shapes()
+
+    def read(progress: Progress) -> State:
+        if progress.served_step != progress.step:
+            read_served(workdir, progress, job.spec, job.config)
+        return State(**read_arrays(folder, progress.step, shapes._asdict()))
+
+    found = read_latest(folder, read)
+    return found and (found[0], devices.place(found[1], job.config.train.strategy == "sharded"))
+
+
+def fit(
+    job: Job,
+    workdir: Path,
+    saved: tuple[Progress, State] | None,
+    start: Callable[[], Start] | None,
+    few_shot: Trials | None,
+) -> Progress:
+    """Go on from what is `saved`. Without that, `start` gives the first variables of a run with `init`."""
+    progress, examiner = saved[0] if saved else Progress(), Examiner(job, few_shot)
+    checkpoints = Checkpoints(workdir / "checkpoints", progress if saved else None)
+    with open_log(workdir, progress.step if saved else -1) as log:
+        loop = _Loop(job, progress, examiner, checkpoints, log, time.monotonic() - progress.seconds)
+        try:
+            state = saved[1] if saved else loop.begin(start)
             if not progress.finished:
-                _announce(job, progress)
-                _loop(job, state, progress, checkpoints, log, examiner, began)
+                loop.run(state)
+        except Exception:
+            if cluster.count == 1:  # among several, a save cannot end without the one that failed
+                with contextlib.suppress(UserError):
+                    checkpoints.wait()
+            raise
+        checkpoints.wait()
     return progress
 
 
-def _loop(
-    job: Job, state: State, progress: Progress, checkpoints: Checkpoints, log: Log, examiner: Examiner, began: float
-) -> None:
-    config, learner = job.config, job.learner
-    stream = batches(job.train, config, job.spec.preprocessing, learner.batch_size, range(progress.step, job.steps))
-    with closing(stream):
-        first = next(stream)
-        jitted = jax.jit(learner.step, donate_argnums=0, out_shardings=devices.replicated())
-        step, remaining = jitted.lower(state, first).compile(), itertools.chain([first], stream)
-        with track("Training", job.steps, progress.step) as advance:
-            while not progress.finished:
-                start, clock = progress.step, time.monotonic()
-                count = _next_pause(job, examiner, start) - start
-                state, metrics = _run(step, state, itertools.islice(remaining, count), progress, advance)
-                speed = count * learner.batch_size / (time.monotonic() - clock)
+@dataclasses.dataclass
+class _Loop:
+    job: Job
+    progress: Progress
+    examiner: Examiner
+    checkpoints: Checkpoints
+    log: Log
+    began: float
 
-                progress.finished = progress.step == job.steps
-                scores = examiner.examine(state, progress)
-                if scores or progress.finished or progress.step % config.log.every_steps == 0:
-                    epoch = progress.step * learner.batch_size / len(job.train)
-                    loss, progress.unlogged_losses = float(np.mean(progress.unlogged_losses)), []
-                    log.write(
-                        progress.step, metrics | {"loss": loss, "epoch": epoch, "images_per_second": speed} | scores
-                    )
-                is_best = progress.step == progress.best_step
-                if is_best or progress.finished or progress.step % config.checkpoint.every_steps == 0:
-                    progress.seconds = time.monotonic() - began
-                    checkpoints.save(state, progress)
+    def begin(self, start: Callable[[], Start] | None) -> State:
+        learner, progress = self.job.learner, self.progress
+        initial = jax.jit(learner.initial_state, out_shardings=learner.state_layout())
+        if start is None:
+            return initial(np.uint32(self.job.config.seed))
+        variables, progress.head, validation = start()
+        state = initial(np.uint32(self.job.config.seed), devices.place(variables, learner.spreads))
+        if scores := self.examiner.examine_start(state, progress, validation):
+            self.log.write(0, scores)
+        progress.finished = self.job.steps == 0
+        self._save(state)  # from here on the run needs nothing of `init`
+        return state
 
+    def run(self, state: State) -> None:
+        job, progress, learner = self.job, self.progress, self.job.learner
+        self._announce()
+        steps = range(progress.step, max(job.steps, progress.step + 1))
+        with contextlib.closing(
+            batches(job.train, job.config, job.spec.preprocessing, learner.batch_size, steps)
+        ) as stream:
+            first = next(stream)
+            step, remaining = learner.jitted_step().lower(state, first).compile(), itertools.chain([first], stream)
+            self.examiner.warm_up(state)
+            with track("Training", job.steps, progress.step) as advance, stopping.unsaved_work():
+                try:
+                    while not progress.finished:
+                        if progress.unreviewed is None:
+                            state = self._take_steps(step, state, remaining, advance)
+                        self._review(state)
+                except stopping.Stopped:
+                    self._save(state)
+                    self.checkpoints.wait()
+                    say(f"Stopped, and saved step {progress.step:,}. The same command again goes on.")
+                    raise
+                self.checkpoints.wait()
 
-def _announce(job: Job, progress: Progress) -> None:
-    device, feed = jax.devices()[0], "resident" if is_resident(job.train, job.config) else "tf.data"
-    name = job.config.init or job.config.model.name
-    say(
-        f"Training {name} ({job.parameters:,} parameters) for {job.steps:,} steps of "
-        f"{job.learner.batch_size:,} on {jax.device_count()} × {device.device_kind}. Input: {feed}."
-    )
-    if progress.step:
-        say(f"Resuming from step {progress.step:,}.")
+    def _take_steps(self, step: Any, state: State, stream: Iterable[Any], advance: Advance) -> State:
+        """Up to the next pause. A step's metrics are read while the next one runs, so the devices never wait."""
+        job, start, clock, pending = self.job, self.progress.step, time.monotonic(), None
+        periods = [job.config.log.every_steps, job.config.checkpoint.every_steps, *self.examiner.periods]
+        for batch in itertools.islice(stream, min(job.steps - start, *(each - start % each for each in periods))):
+            state, started = step(state, batch)
+            if pending:
+                self._record(pending, advance)
+            pending = started
+            if stopping.is_due():
+                break
+        metrics = self._record(pending, advance)
+        speed = (self.progress.step - start) * job.learner.batch_size / (time.monotonic() - clock)
+        self.progress.unreviewed = metrics | {"images_per_second": speed}
+        return state
 
+    def _record(self, on_device: Any, advance: Advance) -> dict[str, float]:
+        metrics, progress = jax.tree.map(float, on_device), self.progress
+        progress.step += 1
+        progress.unlogged_losses.append(metrics["loss"])
+        for name in ("loss", "gradient_norm"):
+            if not math.isfinite(metrics[name]):
+                raise UserError(
+                    f"Training diverged: the {name.replace('_', ' ')} of step {progress.step:,} is {metrics[name]}. "
+                    "Try a lower optim.learning_rate, a warm-up or optim.clip_norm, in a new workdir."
+                )
+        advance(1, f"loss {metrics['loss']:.4f}")
+        return metrics
 
-def _next_pause(job: Job, examiner: Examiner, step: int) -> int:
-    """The next step at which something is logged, evaluated or saved."""
-    periods = [job.config.log.every_steps, job.config.checkpoint.every_steps, *examiner.periods]
-    return min(job.steps, *(step + period - step % period for period in periods))
+    def _review(self, state: State) -> None:
+        """Evaluate, log and save, as each is due. A stop comes before any of it counts, so a resume repeats it."""
+        job, progress = self.job, self.progress
+        stopping.stop_if_due()
+        self.checkpoints.check()
+        scores = self.examiner.examine(state, progress)
+        metrics, progress.unreviewed = progress.unreviewed or {}, None
+        progress.finished |= progress.step == job.steps
+        if scores or progress.finished or progress.step % job.config.log.every_steps == 0:
+            epoch = progress.step * job.learner.batch_size / len(job.train)
+            loss, progress.unlogged_losses = float(np.mean(progress.unlogged_losses)), []
+            self.log.write(progress.step, metrics | {"loss": loss, "epoch": epoch} | scores)
+        is_best = progress.step == progress.best_step
+        if is_best or progress.finished or progress.step % job.config.checkpoint.every_steps == 0:
+            self._save(state)
 
+    def _save(self, state: State) -> None:
+        self.progress.seconds = time.monotonic() - self.began
+        self.log.flush()
+        self.checkpoints.save(state, self.progress)
 
-def _run(
-    step: Any, state: State, stream: Iterable[Batch], progress: Progress, advance: Advance
-) -> tuple[State, dict[str, float]]:
-    """Take a step for each batch. Its metrics are read while the next one runs, so the devices never wait."""
-    pending = None
-    for batch in stream:
-        state, started = step(state, batch)
-        if pending:
-            _record(pending, progress, advance)
-        pending = started
-    return state, _record(pending, progress, advance)
-
-
-def _record(on_device: Any, progress: Progress, advance: Advance) -> dict[str, float]:
-    metrics = jax.tree.map(float, on_device)
-    progress.step += 1
-    progress.unlogged_losses.append(metrics["loss"])
-    for name in ("loss", "gradient_norm"):
-        if not math.isfinite(metrics[name]):
-            raise UserError(
-                f"Training diverged: the {name.replace('_', ' ')} of step {progress.step:,} is {metrics[name]}. "
-                "Try a lower optim.learning_rate, a warm-up or optim.clip_norm, in a new workdir."
-            )
-    advance(1, f"loss {metrics['loss']:.4f}")
-    return metrics
+    def _announce(self) -> None:
+        job, kind = self.job, jax.devices()[0].device_kind
+        hosts = f" in {cluster.count} processes" if cluster.count > 1 else ""
+        say(
+            f"Training {job.config.init or job.config.model.name} ({job.parameters:,} parameters) for {job.steps:,} "
+            f"steps of {job.learner.batch_size:,} on {devices.mesh().size} × {kind}{hosts}. "
+            f"Input: {'resident' if is_resident(job.train, job.config) else 'tf.data'}."
+        )
+        if self.progress.step:
+            say(f"Resuming from step {self.progress.step:,}.")

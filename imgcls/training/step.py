@@ -15,6 +15,7 @@ from imgcls.config import Config
 from imgcls.models import Network, initial_variables
 from imgcls.training.freezing import Path, overlaid, stored_statistics, without
 from imgcls.training.losses import LossFunction
+from imgcls.training.strategies import STRATEGIES
 
 
 class State(NamedTuple):
@@ -44,7 +45,7 @@ def running_average(average: Any, latest: Any, decay: float, count: Array) -> An
 
 @dataclasses.dataclass(frozen=True)
 class Learner:
-    """What a step is made of. Both methods are pure, and meant for `jax.jit`."""
+    """What a step is made of. `initial_state` and `step` are pure, and meant for `jax.jit`."""
 
     config: Config
     network: Network
@@ -53,6 +54,20 @@ class Learner:
     optimizer: optax.GradientTransformation
     batch_size: int
     frozen: frozenset[Path]
+
+    @property
+    def spreads(self) -> bool:
+        """Whether each device holds only a part of the state."""
+        return self.config.train.strategy == "sharded"
+
+    def state_shapes(self) -> State:
+        return jax.eval_shape(self.initial_state, jax.ShapeDtypeStruct((), "uint32"))
+
+    def state_layout(self) -> Any:
+        return devices.layout(self.state_shapes(), spread=True) if self.spreads else devices.replicated()
+
+    def jitted_step(self) -> Any:
+        return jax.jit(self.step, donate_argnums=0, out_shardings=(self.state_layout(), devices.replicated()))
 
     def initial_state(self, seed: Array, given: Any = None) -> State:
         """`given` holds variables to start from. The others are drawn."""
@@ -70,7 +85,7 @@ class Learner:
         augment_key, dropout_key = jax.random.split(key)
         images, targets = augment_batch(augment_key, *batch, self.config.augment, self.config.data)
         free = {name: without(tree, self.frozen) for name, tree in state.variables.items()}
-        loss, statistics, gradients = self._accumulate(state.variables, free, dropout_key, images, targets)
+        loss, statistics, gradients = self._accumulate(state.variables, dropout_key, images, targets)
 
         updates, optimizer = self.optimizer.update(gradients, state.optimizer, free["params"])
         changed = {
@@ -88,29 +103,34 @@ class Learner:
         }
         return State(count, state.seed, variables, average, optimizer), metrics
 
-    def _accumulate(self, variables: Any, free: Any, key: Array, images: Array, targets: Array) -> Any:
-        """The loss, the BatchNorm statistics and the gradients, each a mean over the parts of the batch."""
-        parts = self.config.train.accumulate
+    def _means(self, variables: Any, key: Array, images: Array, targets: Array) -> Any:
+        """The loss, the BatchNorm statistics and the gradients."""
 
-        def forward(parameters: Any, key: Array, images: Array, targets: Array) -> tuple[Array, Any]:
-            images, targets = jax.lax.with_sharding_constraint((images, targets), devices.by_example())
+        def forward(parameters: Any) -> tuple[Array, Any]:
             whole = variables | {"params": overlaid(variables["params"], parameters)}
             with stored_statistics(self.frozen):
-                result: Any = self.network.apply(
-                    whole, images, train=True, rngs={"dropout": key}, mutable="batch_stats"
-                )
+                result: Any = self.network.apply(whole, images, True, rngs={"dropout": key}, mutable="batch_stats")
             output, changed = result
             return self.loss(output.logits, targets), without(changed["batch_stats"], self.frozen)
 
+        (loss, statistics), gradients = jax.value_and_grad(forward, has_aux=True)(
+            without(variables["params"], self.frozen)
+        )
+        return loss, statistics, gradients
+
+    def _accumulate(self, variables: Any, key: Array, images: Array, targets: Array) -> Any:
+        """`_means`, averaged over the parts of the batch."""
+        parts, means = self.config.train.accumulate, STRATEGIES[self.config.train.strategy](self._means)
+
         def add_part(total: Any, part: tuple[Array, ...]) -> tuple[Any, None]:
-            (loss, statistics), gradients = jax.value_and_grad(forward, has_aux=True)(free["params"], *part)
-            return optax.tree.add_scale(total, 1 / parts, (loss, statistics, gradients)), None
+            return optax.tree.add_scale(total, 1 / parts, means(variables, *part)), None
 
         def split(array: Array) -> Array:
             # A part takes every n-th example, so it draws alike on all devices.
             return array[: self.batch_size].reshape(-1, parts, *array.shape[1:]).swapaxes(0, 1)
 
-        total = optax.tree.zeros_like((jnp.zeros(()), free["batch_stats"], free["params"]))
+        free = (without(variables[name], self.frozen) for name in ("batch_stats", "params"))
+        total = optax.tree.zeros_like((jnp.zeros(()), *free))
         inputs = jax.random.split(key, parts), split(images), split(targets)
         if parts > 1 and jax.default_backend() != "cpu":
             return jax.lax.scan(add_part, total, inputs)[0]

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
 
+from imgcls import cluster, devices
 from imgcls.classifier import from_network, variable_shapes
 from imgcls.config.architectures import resizable
 from imgcls.data.classes import matches
@@ -14,7 +15,7 @@ from imgcls.evaluation import Metrics
 from imgcls.evaluation.features import features_of
 from imgcls.spec import Spec
 from imgcls.training.job import Job
-from imgcls.training.probe import fit_probe
+from imgcls.training.probe import Probe, fit_probe
 
 
 class Start(NamedTuple):
@@ -53,9 +54,13 @@ def start_from(job: Job, source: Spec, variables: Any) -> Start:
     headless = Spec(
         task="multiclass", classes=(), preprocessing=job.spec.preprocessing, architecture=architecture, loss="softmax"
     )
-    extractor = from_network(headless, with_head({}), job.config.eval.batch_size)
+    extractor = from_network(headless, devices.place(with_head({}), job.learner.spreads), job.config.eval.batch_size)
     held_out = features_of(extractor, job.validation) if job.validation else None
     probe = fit_probe(job, features_of(extractor, job.train), held_out)
+    if cluster.count > 1:  # unlike CPUs may round unlike, and all must start from the same head
+        listed = probe._replace(head=jax.tree.map(np.ndarray.tolist, probe.head))
+        head, *rest = cluster.gather(None if cluster.index else listed)[0]
+        probe = Probe({name: np.array(value, np.float32) for name, value in head.items()}, *rest)
     return Start(with_head(probe.head), {"from": "probe", "penalty": probe.penalty}, probe.validation)
 
 

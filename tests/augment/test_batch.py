@@ -14,7 +14,7 @@ def test_copies_differ_and_no_result_depends_on_the_devices_or_crosses_them(use_
     results = []
     for count in (1, 4):
         use_devices(count)
-        arguments = jax.random.key(0), *devices.shard((images, targets))
+        arguments = jax.random.key(0), *map(devices.shard, (images, targets))
         compiled = (
             jax.jit(lambda *batch: augment_batch(*batch, EVERYTHING, Preprocessing())).lower(*arguments).compile()
         )

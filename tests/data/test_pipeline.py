@@ -22,7 +22,8 @@ def checked(root, files):
 
 def stream(split, steps, **overrides):
     config = resolve({"data.image_size": 16}, {key.replace("__", "."): value for key, value in overrides.items()})
-    return [images for _, images in training_images(split, lambda _: np.arange(len(split)), steps, config, config.data)]
+    places = np.arange(len(split))
+    return [images for _, images in training_images(split, lambda _: places, places, steps, config, config.data)]
 
 
 @pytest.mark.parametrize(("channels", "interpolation"), [(3, "bilinear"), (1, "bicubic")])

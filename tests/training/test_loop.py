@@ -9,7 +9,8 @@ from tensorboardX.proto.event_pb2 import Event
 import imgcls
 from imgcls import UserError
 from imgcls.training import loop
-from tests.helpers import TINY, arrays, assert_trees_close, class_folders, logged
+from imgcls.training.examiner import Examiner
+from tests.helpers import TINY, arrays, assert_trees_close, checkpoint_steps, class_folders, logged, train_until
 
 RESUMABLE = TINY | {
     "model.name": "cnn",
@@ -23,25 +24,6 @@ RESUMABLE = TINY | {
     "log.every_steps": 2,
     "eval.every_steps": 6,
 }
-
-
-def train_until(step, monkeypatch, *arguments):
-    """Stop as abruptly as Ctrl-C would."""
-    record = loop._record
-
-    def record_or_stop(metrics, progress, advance):
-        if progress.step == step:
-            raise KeyboardInterrupt
-        return record(metrics, progress, advance)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "_record", record_or_stop)
-        with pytest.raises(KeyboardInterrupt):
-            imgcls.train(*arguments)
-
-
-def checkpoint_steps(workdir):
-    return sorted(int(path.name) for path in (workdir / "checkpoints").iterdir())
 
 
 @pytest.mark.parametrize("feed", [{"optim.name": "muon"}, {"augment.crop_area": (0.3, 1)}], ids=["resident", "tf.data"])
@@ -111,24 +93,24 @@ def test_tensorboard_has_what_metrics_jsonl_has(tmp_path):
 
 @pytest.mark.parametrize("resident_megabytes", [1024, 0], ids=["resident", "tf.data"])
 def test_memory_is_flat_over_many_epochs_of_evaluating_and_saving(tmp_path, monkeypatch, resident_megabytes):
-    judge, held = loop._judge, {}
+    note, held = Examiner._note, {}
 
-    def judge_and_measure(job, progress, validation):
+    def note_and_measure(self, progress, validation):
         if progress.step in (10, 50):
             gc.collect()
             held[progress.step] = psutil.Process().memory_info().rss / 2**20
-        return judge(job, progress, validation)
+        return note(self, progress, validation)
 
-    monkeypatch.setattr(loop, "_judge", judge_and_measure)
+    monkeypatch.setattr(Examiner, "_note", note_and_measure)
     # An epoch's images and a state are about 6 MB each, so keeping either would add over 200.
     config = TINY | {"train.steps": 51, "train.batch_size": 64, "checkpoint.every_steps": 1, "data.image_size": 256}
     imgcls.train(config | {"data.resident_megabytes": resident_megabytes}, tmp_path, arrays(36))
     assert held[50] < held[10] + 120
-    assert len(checkpoint_steps(tmp_path)) <= 3
+    assert len(checkpoint_steps(tmp_path)) <= 4
 
 
 def test_the_state_is_donated(tmp_path, monkeypatch):
-    start, states = loop._starting_state, []
-    monkeypatch.setattr(loop, "_starting_state", lambda *arguments: states.append(start(*arguments)) or states[0])
+    begin, states = loop._Loop.begin, []
+    monkeypatch.setattr(loop._Loop, "begin", lambda *arguments: states.append(begin(*arguments)) or states[0])
     imgcls.train(TINY, tmp_path, arrays())
     assert states[0].variables["params"]["head"]["kernel"].is_deleted()

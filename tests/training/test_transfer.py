@@ -174,7 +174,7 @@ def test_a_probe_is_scikit_learns_logistic_regression(tmp_path, pixels_model):
     features = data["features"] / np.sqrt(data["features"][train].var(axis=0).sum() * 1e-3 * train.sum())
     reference = LogisticRegression(tol=1e-8, max_iter=999)
     expected = reference.fit(features[train].astype(float), data["labels"][train]).predict_proba(features[~train])
-    found = [row["probabilities"][0] for row in imgcls.predict(tmp_path, SOURCES["digits"]()["test_images"])]
+    found = [row["probabilities"][0] for row in imgcls.predict(tmp_path, SOURCES["digits"]()["x_test"])]
     assert found == pytest.approx(expected.max(axis=1), abs=5e-3)
 
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from imgcls import cloud
 from imgcls.config import Data, Task
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.listing import is_image, visible
-from imgcls.data.sources import arrays, digits, paths, tfds
+from imgcls.data.sources import arrays, buckets, digits, paths, tfds
 from imgcls.data.stores import Files
 from imgcls.data.tables.reading import SUFFIXES
 from imgcls.errors import UserError, listing
@@ -29,7 +30,7 @@ def source_name(source: Source) -> str | None:
 def _name(source: object) -> str:
     if not isinstance(source, str | os.PathLike):
         raise UserError(f"Give arrays as a tuple, (images, labels), or as a dict, not as {type(source).__name__}.")
-    if isinstance(source, str) and (source in digits.SOURCES or source.startswith("tfds:")):
+    if isinstance(source, str) and (source in digits.SOURCES or source.startswith(("tfds:", cloud.SCHEME))):
         return source
     return str(local_path(source))
 
@@ -63,6 +64,8 @@ def _read(name: str, options: Data, task: Task | None) -> Dataset:
         return arrays.read(digits.SOURCES[name](), options)
     if name.startswith("tfds:"):
         return tfds.read(name.removeprefix("tfds:"), options)
+    if cloud.is_remote(name):
+        return buckets.read(name, lambda outline: paths.read(outline, options, task))
     path = Path(name)
     if not path.exists():
         raise UserError(f"{path} does not exist. A source is a path, tfds:NAME, or one of {listing(digits.SOURCES)}.")

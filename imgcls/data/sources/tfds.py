@@ -1,11 +1,13 @@
 """TensorFlow Datasets, by its names, its slices, and its data folder (`TFDS_DATA_DIR`)."""
 
 import contextlib
+import os
 import sys
 from typing import Any
 
 import numpy as np
 
+from imgcls import cloud, cluster
 from imgcls.config import Data
 from imgcls.data import labels
 from imgcls.data.dataset import Dataset, Split
@@ -17,10 +19,16 @@ from imgcls.progress import track
 
 
 def read(name: str, options: Data) -> Dataset:
+    if cloud.is_remote(folder := os.environ.get("TFDS_DATA_DIR")):
+        cloud.remote_path(folder)  # sets the clients up
     import tensorflow_datasets as tfds
 
     place = f"tfds:{name}"
+    if cluster.index:
+        cluster.gather()  # the first process prepares a folder that the others may share
     info = _prepared(tfds, name).info
+    if not cluster.index:
+        cluster.gather()
     features = dict(info.features.items())
     images = [key for key, feature in features.items() if isinstance(feature, tfds.features.Image)]
     targets = [key for key, feature in features.items() if hasattr(feature, "int2str")]
@@ -64,14 +72,17 @@ def _instructions(info: Any, part: str, place: str) -> list[Any]:
 
 def _read_split(instructions: list[Any], image_key: str, label_key: str, classes: int, options: Data) -> Split | None:
     """None if it has no labels, which TFDS marks with -1."""
-    shards, rows, sets, start = list[Shard](), list[int](), list[list[int]](), 0
-    with track("Reading labels", len(instructions)) as advance:
-        for each in instructions:
-            shards.append(read_shard(each.filename, each.examples_in_shard, label_key))
-            rows.extend(range(start + each.skip, start + each.skip + each.take))
-            sets.extend(shards[-1].labels[each.skip : each.skip + each.take])
-            start += each.examples_in_shard
+    mine, read = instructions[cluster.share(len(instructions))], []
+    with track("Reading labels", len(mine)) as advance:
+        for each in mine:
+            read.append(vars(read_shard(each.filename, each.examples_in_shard, label_key)))
             advance(1)
+    shards = [Shard(**fields) for part in cluster.gather(read) for fields in part]
+    rows, sets, start = list[int](), list[list[int]](), 0
+    for each, shard in zip(instructions, shards, strict=True):
+        rows.extend(range(start + each.skip, start + each.skip + each.take))
+        sets.extend(shard.labels[each.skip : each.skip + each.take])
+        start += each.examples_in_shard
     if all(numbers == [-1] for numbers in sets):
         return None
     store = Records(shards, image_key, options.lanes * options.shuffle_window)

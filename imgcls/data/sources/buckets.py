@@ -1,0 +1,103 @@
+"""A source in a bucket. It is read through a local outline: its tables in full, and an empty file for each image."""
+
+import dataclasses
+import posixpath
+import shutil
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from imgcls import cloud, files
+from imgcls.data.dataset import Dataset
+from imgcls.data.listing import has_image_suffix
+from imgcls.data.sources.array_files import IDX_NAME
+from imgcls.data.stores import Files
+from imgcls.data.tables.reading import SUFFIXES
+from imgcls.errors import UserError
+from imgcls.parallel import threaded_map
+
+OUTLINE_FORMAT = 1
+_SELF_CONTAINED = (".npz", ".parquet")
+
+
+@dataclasses.dataclass
+class Objects:
+    location: str | None  # the URL of their folder
+    paths: np.ndarray
+    versions: dict[str, str]
+    block_size: int = 1
+
+    def read(self, row: int) -> bytes:
+        return cloud.filesystem().cat_file(self.describe(row))
+
+    def describe(self, row: int) -> str:
+        folder = str(self.location).removeprefix(cloud.SCHEME)
+        return cloud.SCHEME + posixpath.normpath(posixpath.join(folder, self.paths[row]))
+
+    def stamp(self, row: int) -> str:
+        version = self.versions.get(posixpath.normpath(self.paths[row]))
+        return f"{self.describe(row)} {version}" if version else files.stamp(self.describe(row))
+
+
+def read(url: str, read_local: Callable[[Path], Dataset]) -> Dataset:
+    path = cloud.remote_path(url)
+    if not path.exists():
+        raise UserError(f"{url} does not exist.")
+    folder, name = (str(path), "") if path.is_dir() else (str(path.parent), path.name)
+    versions = {name: files.stamp(url)} if name.lower().endswith(_SELF_CONTAINED) else _list(folder)
+    outline = files.cache_path(f"outline {OUTLINE_FORMAT} {folder} {name} {versions}", "")
+    if not outline.exists():
+        _draw(outline, folder, list(versions), name)
+    try:
+        dataset = read_local(outline / name)
+    except UserError as error:
+        raise UserError(str(error).replace(str(outline), folder)) from error
+    splits = {
+        key: dataclasses.replace(split, store=Objects(folder, split.store.paths, versions))
+        for key, split in dataset.splits.items()
+        if isinstance(split.store, Files)
+    }
+    return dataclasses.replace(dataset, splits=dataset.splits | splits)
+
+
+def _list(folder: str) -> dict[str, str]:
+    """By path, text that changes with the object. Folders' markers are left out, and what is hidden, such as `..`."""
+    prefix = folder.removeprefix(cloud.SCHEME).rstrip("/") + "/"
+    found = {name.removeprefix(prefix): about for name, about in cloud.filesystem().find(folder, detail=True).items()}
+    return {
+        name: f"{about['size']} {about['generation']}"
+        for name, about in sorted(found.items())
+        if about["type"] == "file" and all(part and part[0] != "." for part in name.split("/"))
+    }
+
+
+def _draw(outline: Path, folder: str, names: list[str], source: str) -> None:
+    partial = outline.with_name(f".{uuid.uuid4().hex}")
+
+    def make(name: str) -> None:
+        path = partial / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        suffix = path.suffix.lower()
+        known_by_content = not suffix[1:].isalpha() and not has_image_suffix(name)
+        if (
+            name == source
+            or suffix in (*SUFFIXES, *_SELF_CONTAINED)
+            or IDX_NAME.fullmatch(path.name)
+            or known_by_content
+        ):
+            cloud.filesystem().get_file(f"{folder}/{name}", str(path))
+        else:
+            path.touch()
+
+    try:
+        partial.mkdir()
+        list(threaded_map(make, names))
+        try:
+            partial.rename(outline)
+        except OSError:
+            if not outline.exists():  # else another process was quicker
+                raise
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

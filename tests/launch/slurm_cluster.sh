@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Runs a command beside a real Slurm of two nodes, in namespaces that have only loopback and end with it.
+# Usage, as root: slurm_cluster.sh EMPTY_FOLDER COMMAND...
+set -euo pipefail
+if [[ $$ != 1 ]]; then
+  exec unshare --net --pid --fork --kill-child --mount-proc bash "$0" "$@"
+fi
+state=$1
+shift
+ip link set lo up
+ip address add 127.0.0.2/8 dev lo # with 127.0.0.1 alone, Slurm's look-ups fail
+mungekey --create --keyfile="$state/key"
+munged --force --key-file="$state/key" --socket="$state/munge" --pid-file="$state/munge.pid" \
+  --log-file="$state/munge.log" --seed-file="$state/munge.seed"
+export SLURM_CONF=$state/slurm.conf
+cat >"$SLURM_CONF" <<CONF
+ClusterName=loopback
+SlurmctldHost=$(hostname -s)(127.0.0.1)
+AuthInfo=socket=$state/munge,cred_expire=5
+SlurmUser=root
+StateSaveLocation=$state/saved
+SlurmdSpoolDir=$state/%n
+SlurmctldPidFile=$state/slurmctld.pid
+SlurmdPidFile=$state/%n.pid
+SlurmctldLogFile=$state/slurmctld.log
+SlurmdLogFile=$state/%n.log
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SchedulerParameters=sched_interval=1,batch_sched_delay=0
+SlurmdParameters=config_overrides
+NodeName=localhost NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001 CPUs=1
+NodeName=second NodeHostname=second NodeAddr=127.0.0.1 Port=17002 CPUs=1
+PartitionName=all Nodes=ALL Default=YES State=UP
+CONF
+mkdir "$state/saved"
+slurmctld
+slurmd -N localhost
+slurmd -N second
+"$@"

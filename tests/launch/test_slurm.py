@@ -1,0 +1,71 @@
+import json
+import os
+import shutil
+import sys
+
+import pytest
+
+import imgcls
+from tests.helpers import assert_same_run
+from tests.processes import AWKWARD, TREE, finished, launcher, stand_ins, training
+
+# It stands where `python -m imgcls` would, and reports what JAX is told.
+SPY = """
+import json, sys, jax
+sys.path.remove({spy!r}); del sys.modules["imgcls"]; sys.path.append({tree!r})
+from imgcls import cluster
+jax.distributed.initialize = lambda **options: sys.exit(print(json.dumps([sys.argv[1:], options])) or 75)
+cluster.join()
+"""
+
+
+@pytest.mark.parametrize("tasks", [{"SLURM_NTASKS": "2"}, {"SLURM_NTASKS": "8", "CUDA_VISIBLE_DEVICES": "0"}])
+def test_a_task_gets_its_arguments_and_is_not_held_to_one_gpu(tmp_path, tasks):
+    """With a task a node, and with --gpus-per-task=1. JAX's own detection would pick the GPU by SLURM_LOCALID."""
+    tree = shutil.copytree(TREE / "launch", tmp_path / "my $tree's/launch").parent
+    (tree / "imgcls").mkdir()
+    (tree / "imgcls/__main__.py").write_text(SPY.format(spy=str(tree), tree=str(TREE)))
+    (tree / "imgcls/__init__.py").touch()
+    environment = stand_ins(
+        tmp_path / "bin",
+        sbatch="subprocess.run(['bash', '-c', sys.stdin.read()])",
+        srun="os.execvp('bash', sys.argv[sys.argv.index('bash'):])",
+        scontrol="print('node1\\nnode2' if sys.argv[1] == 'show' else ' '.join(sys.argv[1:]))",
+    )
+    environment |= tasks | {"SLURM_JOB_ID": "7", "SLURM_PROCID": "1", "SLURM_LOCALID": "1", "SLURM_JOB_NODELIST": "n"}
+    command = [sys.executable, tree / "launch/slurm.py", "--time=5", "--", *AWKWARD]
+    told, requeued = finished(command, env=environment).stdout.splitlines()
+    arguments, options = json.loads(told)
+    assert (arguments, requeued) == (AWKWARD, "requeue 7")
+    assert "local_device_ids" not in options
+    assert (options["cluster_detection_method"], options["coordinator_address"]) == ("deactivate", "node1:20007")
+    assert (options["process_id"], options["num_processes"]) == (1, int(tasks["SLURM_NTASKS"]))
+
+
+def test_a_dry_run_submits_nothing():
+    shown = finished(launcher("slurm", "--dry-run", "--time=5", "--gpus-per-node=8", "--", "train"), env={}).stdout
+    assert all(part in shown for part in ("--ntasks-per-node=1", "--gpus-per-node=8", "--signal=TERM@120", "srun"))
+
+
+SUPERVISE = """
+"$@"
+until grep -qs '"step": 60,' ./*/metrics.jsonl; do squeue -h | grep -q . || exit; sleep 0.05; done
+scancel --signal=TERM 1 # as Slurm does before the time limit
+until [[ $(scontrol show job 1) == *Restarts=1* ]]; do squeue -h | grep -q . || exit; sleep 0.2; done
+while squeue -h | grep -q .; do scontrol update job=1 StartTime=now 2>/dev/null; sleep 1; done
+scontrol show job 1
+"""
+
+
+@pytest.mark.skipif(not os.environ.get("IMGCLS_TEST_SLURM"), reason="needs root, Slurm and IMGCLS_TEST_SLURM=1")
+def test_a_job_on_a_real_slurm_is_requeued_and_finishes(tmp_path, tmp_path_factory):
+    config = {"train.steps": 800, "train.batch_size": 16, "log.every_steps": 5, "optim.name": "sgd"}
+    workdir = tmp_path / """a "b" $HOME's"""
+    submit = launcher("slurm", "--nodes=2", "--time=10", "--", *training(config, workdir))
+    cluster = ["bash", TREE / "tests/launch/slurm_cluster.sh", tmp_path_factory.mktemp("slurm")]
+    done = finished([*cluster, "bash", "-c", SUPERVISE, "supervise", *submit], cwd=tmp_path)
+    log = (tmp_path / "slurm-1.out").read_text()
+    assert "JobState=COMPLETED" in done.stdout, log
+    assert all(part in log for part in ("in 2 processes", "Stopped, and saved step", "Resuming from step")), log
+    imgcls.train("digits_linear", tmp_path / "alone", None, config)
+    assert_same_run(workdir, tmp_path / "alone", 1e-4)

@@ -1,0 +1,129 @@
+"""`gs://`, against an emulator on loopback. Each command is a process, since the storage clients are set up once."""
+
+import json
+import os
+import socket
+import sys
+import urllib.parse
+import urllib.request
+
+import numpy as np
+import pytest
+
+import imgcls
+from tests.helpers import class_folders, logged
+from tests.processes import finished, launcher, started, training, wait_for
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
+
+CONFIG = {"train.steps": 6, "train.batch_size": 8, "log.every_steps": 1, "checkpoint.every_steps": 2}
+CONFIG |= {"optim.name": "sgd", "optim.learning_rate": 0.1, "data.channels": 3}
+IMGCLS = [sys.executable, "-m", "imgcls"]
+
+
+class Bucket:
+    def __init__(self, address, environment):
+        self.address, self.environment = address, environment
+
+    def request(self, path, data=None, method=None):
+        with urllib.request.urlopen(urllib.request.Request(self.address + path, data, method=method)) as answer:
+            return answer.read()
+
+    def upload(self, folder, prefix):
+        for path in filter(os.path.isfile, folder.rglob("*")):
+            name = urllib.parse.quote(f"{prefix}/{path.relative_to(folder)}", safe="")
+            self.request(f"/upload/storage/v1/b/bucket/o?uploadType=media&name={name}", path.read_bytes())
+
+    def names(self, prefix):
+        return [
+            item["name"]
+            for item in json.loads(self.request(f"/storage/v1/b/bucket/o?prefix={prefix}")).get("items", [])
+        ]
+
+    def download(self, prefix, folder):
+        for name in self.names(f"{prefix}/"):
+            path = folder / name.removeprefix(f"{prefix}/")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(
+                self.request(f"/download/storage/v1/b/bucket/o/{urllib.parse.quote(name, safe='')}?alt=media")
+            )
+        return folder
+
+    def run(self, *arguments, status=0, **variables):
+        return finished([*IMGCLS, *arguments], status, env=self.environment | variables)
+
+
+@pytest.fixture(scope="module")
+def bucket(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("emulator")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    # Without credentials, no client has a reason to call the real service.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GOOGLE_")}
+    environment |= {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{port}", "CLOUDSDK_CONFIG": str(folder)}
+    server = [sys.executable, "-m", "gcp_storage_emulator", "start", "--host=127.0.0.1", f"--port={port}"]
+
+    def is_up():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with started([*server, "--no-store-on-disk", "--quiet", "--default-bucket=bucket"], cwd=folder) as process:
+        wait_for(is_up, process)
+        yield Bucket(environment["STORAGE_EMULATOR_HOST"], environment)
+
+
+def assert_same_losses(first, second):
+    np.testing.assert_allclose(logged(first, "step", "loss"), logged(second, "step", "loss"), rtol=1e-5)
+
+
+def test_two_processes_train_from_a_bucket_into_it_and_fall_back_from_damage(bucket, tmp_path):
+    photos = class_folders(tmp_path / "photos")
+    bucket.upload(photos, "my photos")
+    expected = imgcls.train("digits_linear", tmp_path / "local", photos, CONFIG)
+    arguments = training(CONFIG, "gs://bucket/runs/a", "--data=gs://bucket/my photos")
+    finished(launcher("local", "--", *arguments), env=bucket.environment)
+    assert {name.split("/")[3] for name in bucket.names("runs/a/checkpoints/")} == {"4", "6"}
+    assert bucket.names("runs/a/tensorboard/")
+    assert not bucket.names("runs/a/.lock")
+
+    bucket.request("/storage/v1/b/bucket/o/runs%2Fa%2Fcheckpoints%2F6%2Fstate%2Fmanifest.ocdbt", method="DELETE")
+    assert "Falling back to step 4" in bucket.run(*arguments).stderr
+    scored = json.loads(bucket.run("eval", "gs://bucket/runs/a", "--json").stdout)
+    assert scored["loss"] == pytest.approx(expected["test"]["loss"], 1e-5)
+    copy = bucket.download("runs/a", tmp_path / "copy")
+    assert_same_losses(copy, tmp_path / "local")
+    assert imgcls.load(copy).class_names == ["a", "b", "c"]
+
+
+def test_a_live_trainer_holds_its_workdir_and_a_killed_one_does_not(bucket):
+    arguments = training(CONFIG | {"train.steps": 10**7, "checkpoint.every_steps": 500}, "gs://bucket/runs/b")
+
+    def has_saved():
+        return any(name.count("/") == 4 and "commit" in name for name in bucket.names("runs/b/checkpoints/"))
+
+    with started([*IMGCLS, *arguments], env=bucket.environment) as first:
+        wait_for(has_saved, first)
+        assert "Another process is training" in bucket.run(*arguments, status=2).stderr
+    with started([*IMGCLS, *arguments], env=bucket.environment) as second:
+        assert any(line.startswith("Resuming from step") for line in second.stderr)
+
+
+def test_manifests_and_tfds_records_are_read_from_a_bucket(bucket, tmp_path):
+    from tests.tinted import prepared_builder
+
+    class_folders(tmp_path / "listed/images", "ab", 2)
+    (tmp_path / "listed/list.csv").write_text("path,label\na/0,x\na/1,x\nb/0,y\nimages/b/9.png,y\n")
+    bucket.upload(tmp_path / "listed", "listed")
+    found = json.loads(bucket.run("inspect", "gs://bucket/listed/list.csv", "--json").stdout)
+    assert found["splits"]["train"]["class_counts"] == {"x": 2, "y": 1}
+    assert found["unreadable"][0].startswith("gs://bucket/listed/images/b/9.png")
+
+    prepared_builder(data_dir=tmp_path / "tfds")
+    bucket.upload(tmp_path / "tfds", "tfds")
+    found = json.loads(bucket.run("inspect", "tfds:tinted", "--json", TFDS_DATA_DIR="gs://bucket/tfds").stdout)
+    assert found["splits"]["train"]["class_counts"] == {"a": 50, "b": 50, "c": 50}
+
+
+def test_an_absent_bucket_or_credentials_are_named(bucket):
+    assert "gs://absent does not exist" in bucket.run(*training({}, "gs://absent/run"), status=2).stderr
+    assert "no credentials" in bucket.run("inspect", "gs://bucket/x", status=2, STORAGE_EMULATOR_HOST="").stderr
