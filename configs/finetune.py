@@ -14,8 +14,12 @@ def get_config() -> ConfigDict:
     config.init = "hf:facebook/dinov2-small"
     config.head.start = "probe"
     config.augment.update(crop_area=(0.5, 1.0), flip=True)
-    config.train.update(epochs={0: 10, 500: 5, 2_000: 3, 4_000: 2, 10_000: 1}, batch_size=32)
-    config.optim.update(learning_rate=1e-4, weight_decay=0.05, warmup_share=0.1, clip_norm=1.0)
-    config.optim.update(layer_decay=0.8, freeze_share=0.5)
+    config.train.batch_size = 32
+    config.train.epochs = {
+        "vit": {0: 10, 500: 4, 2_000: 2, 5_000: 1},
+        "*": {0: 20, 500: 10, 2_000: 6, 10_000: 3, 50_000: 2},
+    }
+    config.optim.learning_rate = {"vit": 1e-4, "*": 4e-3}
+    config.optim.update(weight_decay=0.05, warmup_share=0.1, clip_norm=1.0, layer_decay=0.8, freeze_share=0.5)
     config.eval.batch_size = 32
     return config

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-BATCH_AXIS, PMAP_AXIS = "batch", "replica"
+BATCH_AXIS = "batch"
 LEAST_TO_SPREAD = 2**12  # numbers; smaller arrays cost more to gather than to copy
 
 
@@ -82,4 +82,4 @@ def local_places(size: int, group: int = 1) -> np.ndarray:
 
 def pmap_axis() -> str | None:
     """Under `pmap`, where code sees one device's examples and must ask for the others'."""
-    return PMAP_AXIS if PMAP_AXIS in jax.sharding.get_abstract_mesh().manual_axes else None
+    return BATCH_AXIS if BATCH_AXIS in jax.sharding.get_abstract_mesh().manual_axes else None

@@ -14,7 +14,8 @@ SCRIPT = """\
 #!/bin/bash
 export PYTHONPATH={tree}${{PYTHONPATH:+:$PYTHONPATH}}
 first=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
-export IMGCLS_COORDINATOR=$first:$((20000 + SLURM_JOB_ID % 10000))
+address=$(scontrol show node "$first" | grep -o 'NodeAddr=[^ ]*')
+export IMGCLS_COORDINATOR=${{address#*=}}:$((20000 + SLURM_JOB_ID % 10000))
 task='IMGCLS_PROCESS=$SLURM_PROCID IMGCLS_PROCESSES=$SLURM_NTASKS exec "$@"'
 srun --label --wait=120 bash -c "$task" imgcls {command}
 status=$?

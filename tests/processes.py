@@ -26,7 +26,8 @@ def training(config, workdir, *arguments):
 @contextlib.contextmanager
 def started(command, **options):
     """It and its children are gone when the block ends."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options) as process:
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+    with subprocess.Popen(command, **options) as process:
         try:
             yield process
         finally:
@@ -38,7 +39,7 @@ def started(command, **options):
 
 def finished(command, status=0, **options):
     with started(command, **options) as process:
-        out, errors = process.communicate(timeout=300)
+        out, errors = process.communicate(timeout=180)
     assert process.returncode == status, errors
     return subprocess.CompletedProcess(command, status, out, errors)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import subprocess
 import sys
 import urllib.parse
 import urllib.request
@@ -12,7 +13,7 @@ import pytest
 
 import imgcls
 from tests.helpers import class_folders, logged
-from tests.processes import finished, launcher, started, training, wait_for
+from tests.processes import TREE, finished, launcher, started, training, wait_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
 
@@ -61,13 +62,14 @@ def bucket(tmp_path_factory):
     # Without credentials, no client has a reason to call the real service.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GOOGLE_")}
     environment |= {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{port}", "CLOUDSDK_CONFIG": str(folder)}
-    server = [sys.executable, "-m", "gcp_storage_emulator", "start", "--host=127.0.0.1", f"--port={port}"]
+    server = [sys.executable, "-P", TREE / "tests/emulator.py", str(port)]
 
     def is_up():
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    with started([*server, "--no-store-on-disk", "--quiet", "--default-bucket=bucket"], cwd=folder) as process:
+    options = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with started(server, **options) as process:
         wait_for(is_up, process)
         yield Bucket(environment["STORAGE_EMULATOR_HOST"], environment)
 

@@ -12,8 +12,15 @@ from imgcls.config.validation import validate
 from imgcls.errors import UserError
 
 INHERITED = ("model.name", *(f"data.{name}" for name in Preprocessing.model_fields if name != "bit_depth"))
-BY_SIZE = ("train.steps", "train.epochs", "optim.warmup_steps", "optim.milestones", "augment.mixup")
-BY_FAMILY = ("optim.learning_rate",)
+# These may be tables: by the family of `init`, by the number of training examples, or by one and then the other.
+TABULAR = (
+    "train.steps",
+    "train.epochs",
+    "optim.learning_rate",
+    "optim.warmup_steps",
+    "optim.milestones",
+    "augment.mixup",
+)
 
 
 class Default(FieldReference):
@@ -41,21 +48,21 @@ def settle(
     offered = flatten({"data": (inherited or Preprocessing()).model_dump()})
     offered["model.name"] = AUTO if values["init"] else Config().model.name
     settled = {key: offered[key] for key in INHERITED if values[key] == AUTO}
-    settled |= {key: _by_size(key, values[key], examples) for key in BY_SIZE if isinstance(values[key], Mapping)}
-    settled |= {key: _by_family(key, values[key], family) for key in BY_FAMILY if isinstance(values[key], Mapping)}
+    settled |= {key: _look_up(key, values[key], family, examples) for key in TABULAR}
     if isinstance(values["init"], os.PathLike):
         settled["init"] = os.fspath(values["init"])
     return validate({**values, **settled})
 
 
-def _by_family(key: str, table: Mapping[str, Any], family: str) -> Any:
-    if "*" not in table or not table.keys() <= {"*", *(each["family"] for each in NAMED.values())}:
-        raise UserError(f"{key} cannot be {table!r}: a table has families and '*', as {{'vit': 1e-4, '*': 1e-3}}.")
-    return table.get(family, table["*"])
-
-
-def _by_size(key: str, table: Mapping[Any, Any], examples: int) -> Any:
+def _look_up(key: str, table: Any, family: str, examples: int) -> Any:
+    if not isinstance(table, Mapping):
+        return table
+    if "*" in table and table.keys() <= {"*", *(each["family"] for each in NAMED.values())}:
+        return _look_up(key, table.get(family, table["*"]), family, examples)
     by_least = {int(least): value for least, value in table.items() if str(least).isdecimal()}
-    if 0 not in by_least or len(by_least) < len(table):
-        raise UserError(f"{key} cannot be {table!r}: a table gives a value from 0 examples on, as {{0: 5, 1000: 2}}.")
-    return by_least[max(least for least in by_least if least <= examples)]
+    if 0 in by_least and len(by_least) == len(table):
+        return _look_up(key, by_least[max(least for least in by_least if least <= examples)], family, examples)
+    raise UserError(
+        f"{key} cannot be {table!r}. A table goes by examples from 0 on, as {{0: 5, 1000: 2}}, "
+        "or by family with '*' for the rest, as {'vit': 2, '*': 5}."
+    )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from imgcls import cluster, stopping
 from imgcls.config import Config, ConfigLike, Data, Overrides, architecture, settle, values_of
-from imgcls.config.deferred import BY_SIZE
+from imgcls.config.deferred import TABULAR
 from imgcls.data.checks import check, settle_bit_depth
 from imgcls.data.dataset import Dataset
 from imgcls.data.sources import Source, open_source, source_name
@@ -48,7 +48,7 @@ def _train(values: dict[str, Any], source: Source, folder: Path) -> dict[str, An
     family = shape["family"] if shape else "*"
     settings = settle(values, pixels, family)
     if run:
-        refuse_changes(run, settings, unsettled=[key for key in BY_SIZE if isinstance(values[key], Mapping)])
+        refuse_changes(run, settings, unsettled=[key for key in TABULAR if isinstance(values[key], Mapping)])
     architecture(settings, shape)
     given, dataset = _training_data(source, settings)
     settings = settle(values, pixels, family, len(dataset.splits["train"]))

@@ -165,4 +165,4 @@ def _gist(error: BaseException) -> str:
     """The system's own words, or else the first line less TensorStore's attachments."""
     text = " ".join(str(each) for each in (error, error.__cause__) if each)
     system = re.search(r"No space left on device|Disk quota exceeded|File too large|Permission denied", text)
-    return (system[0] if system else re.split(r" \[[a-z_ ]+=|\n", text)[0][:300].rstrip(".") or repr(error)) + "."
+    return (system[0] if system else re.split(r" \[[a-z_ ]+=|\n", text)[0][:600].rstrip(".") or repr(error)) + "."

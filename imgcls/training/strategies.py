@@ -5,7 +5,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax
-from jax import Array
+from jax import Array, P
 
 from imgcls import devices
 
@@ -26,12 +26,16 @@ def with_pmap(means: Means) -> Means:
     """Each device runs on its own examples, and the results are averaged by name."""
 
     def on_one_device(*arguments: Any) -> Any:
-        return jax.lax.pmean(means(*arguments), devices.PMAP_AXIS)
+        return jax.lax.pmean(means(*arguments), devices.BATCH_AXIS)
 
     def run(variables: Any, key: Array, *batch: Array) -> Any:
-        each = list(devices.mesh().devices)
-        mapped = jax.pmap(on_one_device, devices.PMAP_AXIS, in_axes=(None, None, 0, 0), out_axes=None, devices=each)
-        return mapped(variables, key, *(array.reshape(len(each), -1, *array.shape[1:]) for array in batch))
+        mesh, axis = devices.mesh(), devices.BATCH_AXIS
+        if mesh.is_multi_process:  # inside jit, pmap sees only its own process's devices; this is what it wraps
+            specs = P(), P(), P(axis), P(axis)
+            mapped = jax.shard_map(on_one_device, mesh=mesh, in_specs=specs, out_specs=P(), check_vma=False)
+            return mapped(variables, key, *batch)
+        mapped = jax.pmap(on_one_device, axis, in_axes=(None, None, 0, 0), out_axes=None, devices=list(mesh.devices))
+        return mapped(variables, key, *(array.reshape(mesh.size, -1, *array.shape[1:]) for array in batch))
 
     return run
 

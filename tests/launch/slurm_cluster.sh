@@ -28,12 +28,12 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
-NodeName=localhost NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001 CPUs=1
-NodeName=second NodeHostname=second NodeAddr=127.0.0.1 Port=17002 CPUs=1
+NodeName=node1 NodeHostname=$(hostname -s) NodeAddr=127.0.0.1 Port=17001 CPUs=1
+NodeName=node2 NodeHostname=$(hostname -s) NodeAddr=127.0.0.1 Port=17002 CPUs=1
 PartitionName=all Nodes=ALL Default=YES State=UP
 CONF
 mkdir "$state/saved"
 slurmctld
-slurmd -N localhost
-slurmd -N second
+slurmd -N node1
+slurmd -N node2
 "$@"

@@ -37,7 +37,7 @@ def two_processes(command, second=None):
         yield first, other
 
 
-def ends(processes, seconds=300):
+def ends(processes, seconds=180):
     errors = [process.communicate(timeout=seconds)[1] for process in processes]
     return [process.returncode for process in processes], "".join(errors)
 

@@ -30,7 +30,7 @@ def test_a_task_gets_its_arguments_and_is_not_held_to_one_gpu(tmp_path, tasks):
         tmp_path / "bin",
         sbatch="subprocess.run(['bash', '-c', sys.stdin.read()])",
         srun="os.execvp('bash', sys.argv[sys.argv.index('bash'):])",
-        scontrol="print('node1\\nnode2' if sys.argv[1] == 'show' else ' '.join(sys.argv[1:]))",
+        scontrol="print({'hostnames': 'n1\\nn2', 'node': f' NodeAddr={sys.argv[-1]}.example X=1'}.get(sys.argv[2]) or ' '.join(sys.argv[1:]))",
     )
     environment |= tasks | {"SLURM_JOB_ID": "7", "SLURM_PROCID": "1", "SLURM_LOCALID": "1", "SLURM_JOB_NODELIST": "n"}
     command = [sys.executable, tree / "launch/slurm.py", "--time=5", "--", *AWKWARD]
@@ -38,7 +38,7 @@ def test_a_task_gets_its_arguments_and_is_not_held_to_one_gpu(tmp_path, tasks):
     arguments, options = json.loads(told)
     assert (arguments, requeued) == (AWKWARD, "requeue 7")
     assert "local_device_ids" not in options
-    assert (options["cluster_detection_method"], options["coordinator_address"]) == ("deactivate", "node1:20007")
+    assert (options["cluster_detection_method"], options["coordinator_address"]) == ("deactivate", "n1.example:20007")
     assert (options["process_id"], options["num_processes"]) == (1, int(tasks["SLURM_NTASKS"]))
 
 
