@@ -18,6 +18,11 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def setting(text: str) -> tuple[str, str]:
+    name, value = text.split("=", 1)
+    return name, value
+
+
 def parse(parser: argparse.ArgumentParser, needs_command: bool = True) -> argparse.Namespace:
     """The launcher's own options, and as `command` all that follows `--`, untouched."""
     given = sys.argv[1:]

@@ -11,9 +11,13 @@ import re
 import time
 from typing import Any
 
-from common import MISTAKE, REQUEUE, TREE, parse, parser_for, run
+from common import MISTAKE, REQUEUE, TREE, parse, parser_for, run, setting
 
 PORT = 1234
+
+
+def literal(text: str) -> str:
+    return text.replace("$", "$$")  # or Kubernetes would expand $(NAME)
 
 
 def container(options: argparse.Namespace, image: str) -> dict[str, Any]:
@@ -22,11 +26,12 @@ def container(options: argparse.Namespace, image: str) -> dict[str, Any]:
         "IMGCLS_COORDINATOR": f"{options.name}-0.{options.name}:{PORT}",
         "IMGCLS_PROCESSES": str(options.hosts),
         "NO_GCE_CHECK": "false",
+        **{name: literal(value) for name, value in options.env},
     }
     return {
         "name": "imgcls",
         "image": image,
-        "args": [each.replace("$", "$$") for each in options.command],  # or Kubernetes would expand $(NAME)
+        "args": list(map(literal, options.command)),
         "env": [
             {"name": "IMGCLS_PROCESS", "valueFrom": index},
             *({"name": k, "value": v} for k, v in environment.items()),
@@ -49,7 +54,7 @@ def manifests(options: argparse.Namespace, image: str) -> dict[str, Any]:
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 120,
         "serviceAccountName": options.service_account,
-        "nodeSelector": dict(each.split("=", 1) for each in options.node),
+        "nodeSelector": dict(options.node),
         "containers": [container(options, image)],
         "volumes": volumes,
     }
@@ -82,15 +87,16 @@ def main() -> None:
     each = parser.add_mutually_exclusive_group(required=True)
     each.add_argument("--gpus", type=int, help="for each host")
     each.add_argument("--tpus", type=int, help="chips for each host")
-    parser.add_argument("--node", action="append", default=[], metavar="LABEL=VALUE", help="a node selector")
+    parser.add_argument(
+        "--node", action="append", default=[], type=setting, metavar="LABEL=VALUE", help="a node selector"
+    )
+    parser.add_argument("--env", action="append", default=[], type=setting, metavar="NAME=VALUE")
     parser.add_argument("--claim", help="a persistent volume claim to mount at /shared")
     parser.add_argument("--service-account", default="default")
     parser.add_argument("--restarts", type=int, default=6, help="after crashes; pre-emptions do not count")
     options = parse(parser)
     if not re.fullmatch(r"[a-z]([a-z0-9-]{0,50}[a-z0-9])?", options.name):
         parser.error("a name has at most 52 small letters, digits and dashes, and starts with a letter")
-    if not all("=" in each for each in options.node):
-        parser.error("--node takes LABEL=VALUE")
     image = f"{options.image}:{options.name}-{time.strftime('%Y%m%d-%H%M%S')}"  # a new tag, so no node runs an old tree
     build = ["docker", "build", "--platform=linux/amd64", f"--build-arg=EXTRA={'tpu' if options.tpus else 'cuda'}"]
     run([*build, f"--file={TREE / 'launch/Dockerfile'}", f"--tag={image}", str(TREE)], options.dry_run)

@@ -17,7 +17,7 @@ import time
 import uuid
 from pathlib import Path
 
-from common import REQUEUE, TREE, call, parse, parser_for, run
+from common import REQUEUE, TREE, call, parse, parser_for, run, setting
 
 POLL_SECONDS = float(os.environ.get("IMGCLS_POLL_SECONDS", 60))
 GONE = ("PREEMPTED", "TERMINATED")
@@ -74,8 +74,9 @@ def install(options: argparse.Namespace) -> None:
 def start(options: argparse.Namespace) -> str:
     """Start all workers, detached so that a lost connection does not stop them. Returns the file of their status."""
     status = f"imgcls-{uuid.uuid4().hex[:8]}.status"
-    command = shlex.join(["../imgcls-venv/bin/python", "-m", "imgcls", *options.command])
-    script = f"cd imgcls-tree; IMGCLS_COORDINATOR=detect NO_GCE_CHECK=false {command}; echo $? > ../{status}"
+    settings = ["IMGCLS_COORDINATOR=detect", "NO_GCE_CHECK=false", *map("=".join, options.env)]
+    command = shlex.join(["env", *settings, "../imgcls-venv/bin/python", "-m", "imgcls", *options.command])
+    script = f"cd imgcls-tree; {command}; echo $? > ../{status}"
     run(
         ssh(options, f"nohup flock imgcls.lock bash -c {shlex.quote(script)} >> imgcls.log 2>&1 < /dev/null &"),
         options.dry_run,
@@ -131,24 +132,16 @@ def main() -> None:
         "--recreate", action="store_true", help="after a pre-emption, delete it and make a spot one anew"
     )
     parser.add_argument("--restarts", type=int, default=100, help="how often to start again")
+    parser.add_argument("--env", action="append", default=[], type=setting, metavar="NAME=VALUE")
     parser.add_argument("--worker", default="0", help="whose log to follow")
     options = parse(parser, needs_command=False)
     options.spot |= options.recreate
     if (options.action == "create" or options.recreate) and not (options.type and options.version):
         parser.error("making a TPU needs --type and --version")
-    if options.action == "run" and not any(
-        each.startswith(("gs://", "--workdir=gs://")) for each in workdir(options.command)
-    ):
+    in_a_bucket = "--workdir gs://" in " ".join(options.command).replace("--workdir=", "--workdir ")
+    if options.action == "run" and not in_a_bucket:
         parser.error("give `-- train CONFIG --workdir gs://…`: workers share no disk, and lose theirs when pre-empted")
     actions[options.action](options)
-
-
-def workdir(command: list[str]) -> list[str]:
-    return [
-        each
-        for before, each in zip(["", *command], command, strict=False)
-        if before == "--workdir" or each.startswith("--workdir=")
-    ]
 
 
 if __name__ == "__main__":

@@ -17,6 +17,10 @@ from imgcls import cluster
 jax.distributed.initialize = lambda **options: sys.exit(print(json.dumps([sys.argv[1:], options])) or 75)
 cluster.join()
 """
+SCONTROL = """
+answers = {"hostnames": "n1\\nn2", "node": f" NodeAddr={sys.argv[-1]}.example Version=22"}
+print(answers.get(sys.argv[2], " ".join(sys.argv[1:])))
+"""
 
 
 @pytest.mark.parametrize("tasks", [{"SLURM_NTASKS": "2"}, {"SLURM_NTASKS": "8", "CUDA_VISIBLE_DEVICES": "0"}])
@@ -30,7 +34,7 @@ def test_a_task_gets_its_arguments_and_is_not_held_to_one_gpu(tmp_path, tasks):
         tmp_path / "bin",
         sbatch="subprocess.run(['bash', '-c', sys.stdin.read()])",
         srun="os.execvp('bash', sys.argv[sys.argv.index('bash'):])",
-        scontrol="print({'hostnames': 'n1\\nn2', 'node': f' NodeAddr={sys.argv[-1]}.example X=1'}.get(sys.argv[2]) or ' '.join(sys.argv[1:]))",
+        scontrol=SCONTROL,
     )
     environment |= tasks | {"SLURM_JOB_ID": "7", "SLURM_PROCID": "1", "SLURM_LOCALID": "1", "SLURM_JOB_NODELIST": "n"}
     command = [sys.executable, tree / "launch/slurm.py", "--time=5", "--", *AWKWARD]
