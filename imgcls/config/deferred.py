@@ -1,10 +1,10 @@
 """Values that wait for something else: the MODEL that a run starts from, or the size of its training split."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ml_collections import ConfigDict, FieldReference
+from ml_collections import ConfigDict
 
 from imgcls.config.architectures import NAMED
 from imgcls.config.schema import AUTO, Config, Preprocessing, flatten
@@ -23,21 +23,27 @@ TABULAR = (
 )
 
 
-class Default(FieldReference):
-    """A value that knows whether a config has set it, even to the default."""
+class Keys(ConfigDict):
+    """A part of a config that knows which of its keys are `unset`: never assigned, not even their default."""
 
-    def set(self, value: Any, type_safe: bool = True) -> None:
-        self.chosen: bool = hasattr(self, "chosen") and getattr(value, "chosen", True)
-        super().set(value, type_safe)
+    unset: frozenset[str] = frozenset()
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(key, value)
+        self.mark(self.unset - {key})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)  # a copy would lose `chosen`
+        super().__setstate__(state)
+        self.mark(state.get("unset", ()))
+
+    def mark(self, unset: Iterable[str]) -> None:
+        self.__dict__["unset"] = frozenset(unset)
 
 
 def mark_inherited(config: ConfigDict) -> None:
     """With `init`, the keys that a MODEL can give become AUTO unless they were set."""
     for part, name in (key.split(".") for key in INHERITED if config.init):
-        if not config[part].get_ref(name).chosen:
+        if name in config[part].unset:
             config[part][name] = AUTO
 
 
@@ -51,7 +57,7 @@ def settle(
     settled |= {key: _look_up(key, values[key], family, examples) for key in TABULAR}
     if isinstance(values["init"], os.PathLike):
         settled["init"] = os.fspath(values["init"])
-    return validate({**values, **settled})
+    return validate({**values, **settled}, waits=bool(values["init"]) and inherited is None)
 
 
 def _look_up(key: str, table: Any, family: str, examples: int) -> Any:

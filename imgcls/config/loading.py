@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, overload
 from ml_collections import ConfigDict
 
 from imgcls.config.architectures import SHAPE_KEYS, named
-from imgcls.config.deferred import INHERITED, Default, mark_inherited, settle
+from imgcls.config.deferred import Keys, mark_inherited, settle
 from imgcls.config.schema import AUTO, KEYS, Config, flatten
 from imgcls.config.validation import check_key
 from imgcls.errors import UserError, suggestion
@@ -33,12 +33,11 @@ def default_config() -> ConfigDict:
     def section(values: dict[str, Any]) -> ConfigDict:
         fields = {key: section(value) if isinstance(value, dict) else value for key, value in values.items()}
         # A dict that is set later stays a dict: class names may have dots, which a ConfigDict refuses.
-        return ConfigDict(fields, type_safe=False, convert_dict=False)
+        keys = Keys(fields, type_safe=False, convert_dict=False)
+        keys.mark(fields)
+        return keys
 
-    values = Config().model_dump()
-    for part, name in (key.split(".") for key in INHERITED):
-        values[part][name] = Default(values[part][name], object)
-    return section(values).lock()
+    return section(Config().model_dump()).lock()
 
 
 @overload
@@ -92,7 +91,7 @@ def _fields(source: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in items:
         if isinstance(value, ConfigDict | Mapping) and f"{prefix}{name}" not in KEYS:
             yield from _fields(value, f"{prefix}{name}.")
-        else:
+        elif not isinstance(source, Keys) or name not in source.unset:
             yield f"{prefix}{name}", value
 
 

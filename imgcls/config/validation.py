@@ -25,7 +25,8 @@ def _short_names(key: str) -> tuple[str, str]:
     return name, "".join(word[0] for word in name.split("_"))
 
 
-def validate(flat: Mapping[str, Any]) -> Config:
+def validate(flat: Mapping[str, Any], waits: bool = False) -> Config:
+    """A config that `waits` for its `init` has stand-ins for some values, so its architecture is checked later."""
     nested: dict[str, Any] = {}
     for key, value in flat.items():
         check_key(key)
@@ -42,19 +43,20 @@ def validate(flat: Mapping[str, Any]) -> Config:
         key = next(key for key in flat if place.startswith(f"{key}."))
         reason = "it needs two values" if first["type"] == "missing" else first["msg"]
         raise UserError(f"{key} cannot be {flat[key]!r}: {reason[0].lower()}{reason[1:]}.") from None
+    if not waits and config.model.name != AUTO:
+        architecture(config)
     _check_combinations(config)
     return config
 
 
 def _check_combinations(config: Config) -> None:
     data, train, area = config.data, config.train, config.augment.crop_area
-    if config.model.name != AUTO:
-        architecture(config)
     if not config.init and (config.head.start == "probe" or train.steps == 0):
         raise UserError("head.start 'probe' and train.steps 0 need a MODEL to start from. Set init.")
     for key, values in {"mean": data.mean, "deviation": data.deviation}.items():
         if len(values) not in (1, data.channels):
-            raise UserError(f"data.{key} has {len(values)} values, but data.channels is {data.channels}.")
+            hint = " With init, leave data.channels unset: images are converted to suit it." if config.init else ""
+            raise UserError(f"data.{key} has {len(values)} values, but data.channels is {data.channels}.{hint}")
     if max(data.mean + data.deviation) > 1:
         raise UserError("data.mean and data.deviation are for pixels from 0 to 1. Divide them by 255.")
     if data.validation + data.test >= 1:

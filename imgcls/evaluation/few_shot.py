@@ -37,14 +37,17 @@ class Trials:
     """Seeded draws of support and queries. They are made at once, so that a lack of examples shows at once.
 
     Support comes from `train`. Queries come from the split `held_out`, or without one from the rest of `train`,
-    less the support's duplicates and groups.
+    less the support's duplicates and groups. A `held_out` split with classes of its own gives both.
     """
 
     def __init__(self, dataset: Dataset, held_out: str | None, options: FewShot, seed: int) -> None:
         if dataset.task == "multilabel":
             raise UserError("Few-shot evaluation needs one label an image, and this data has several.")
-        self._options, self._dataset, self._held_out = options, dataset, held_out
-        self._pool, self._queries = dataset.splits["train"], dataset.splits[held_out or "train"]
+        self._options, self._dataset, self._name = options, dataset, held_out or "all"
+        self._queries = dataset.splits[held_out or "train"]
+        unseen = (self._queries.class_counts() > 0) & (dataset.splits["train"].class_counts() == 0)
+        self._held_out = bool(held_out) and not unseen.any()
+        self._pool = dataset.splits["train"] if self._held_out else self._queries
         self._labels, self._truth = self._pool.labels.argmax(axis=1), self._queries.labels.argmax(axis=1)
         self._units = units(self._pool, 0)
         self._members, self._askable = _by_class(self._labels), _by_class(self._truth)
@@ -64,7 +67,7 @@ class Trials:
         return {
             "method": "prototypes" if self._options.ways else "linear",
             "ways": self._options.ways or len(self._members),
-            "split": self._held_out or "all",
+            "split": self._name,
             "results": [
                 {"shots": shots, **_summary([accuracy(*draw) for draw in draws])}
                 for shots, draws in self._draws.items()
@@ -74,6 +77,7 @@ class Trials:
     def _draw(self, shots: int, count: int, random: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
         ways, least = self._options.ways, shots + (not self._held_out)
         enough = [number for number, members in self._members.items() if len(members) >= least]
+        enough = [number for number in enough if not ways or number in self._askable]
         if len(enough) < (ways or max(len(self._members), 2)):
             short = [self._dataset.classes[number].name for number in self._members if number not in enough]
             raise UserError(
@@ -84,7 +88,7 @@ class Trials:
         for _ in range(count):
             classes = random.choice(enough, ways, replace=False).tolist() if ways else enough
             support = np.concatenate([random.choice(self._members[each], shots, replace=False) for each in classes])
-            asked = [self._askable.get(each, support[:0]) for each in (classes if ways else self._askable)]
+            asked = [self._askable[each] for each in (classes if ways else self._askable)]
             if not self._held_out:
                 asked = [each[~np.isin(self._units[each], self._units[support])] for each in asked]
             queries = np.concatenate([random.permutation(each)[:QUERIES] if ways else each for each in asked])

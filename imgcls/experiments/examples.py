@@ -28,7 +28,10 @@ def examples_to_embed(model: Model, data: Source, wanted: str | None) -> Dataset
     """A checked Dataset with the source's own classes: one split, or all. Images without labels will do too."""
     if wanted:
         return _chosen(model, data, wanted, None)[1]
-    return check(unlabelled(data) or open_source(data, model.config.data), model.config.data.skip_unreadable)
+    dataset = unlabelled(data) or open_source(data, model.config.data)
+    if list(dataset.splits) == ["train"]:  # which would pass for the model's own training split
+        return _checked(dataset, "all", model.config.data)
+    return check(dataset, model.config.data.skip_unreadable)
 
 
 def held_out_split(dataset: Dataset) -> tuple[Dataset, str | None]:

@@ -79,7 +79,8 @@ def refuse_changes(run: Run, config: Config, unsettled: Collection[str] = ()) ->
     changed = [key for key in new if old[key] != new[key] and not any(fnmatch(key, each) for each in HARMLESS)]
     if changed:
         differences = "; ".join(f"{key} was {old[key]!r} and is now {new[key]!r}" for key in changed)
-        raise UserError(f"{run.path} holds a run of another config: {differences}. Choose another workdir.")
+        hint = " To resume, give init as it was: it need not be there still." if changed == ["init"] else ""
+        raise UserError(f"{run.path} holds a run of another config: {differences}. Choose another workdir.{hint}")
 
 
 @contextlib.contextmanager

@@ -58,7 +58,7 @@ def _train(values: dict[str, Any], source: Source, folder: Path) -> dict[str, An
     from imgcls.training.loop import fit, resume
     from imgcls.training.transfer import check_fit, start_from
 
-    job, few_shot, start = make_job(settings, dataset, preprocessing, shape), _few_shot_trials(settings), None
+    job, few_shot, start = make_job(settings, dataset, preprocessing, shape), _few_shot_trials(settings, dataset), None
     if init:
         check_fit(job, init.spec)
         start = functools.partial(start_from, job, init.spec, init.variables())
@@ -104,17 +104,15 @@ def _training_data(source: Source, config: Config) -> tuple[Dataset, Dataset]:
     return given, dataset
 
 
-def _few_shot_trials(config: Config) -> "Trials | None":
+def _few_shot_trials(config: Config, own: Dataset) -> "Trials | None":
     """They ask about validation images, since a curve that is watched during training must not touch a test split."""
     if config.few_shot.source is None:
         return None
     from imgcls.evaluation.few_shot import Trials
 
-    options = Data(skip_unreadable=config.data.skip_unreadable)
-    _, dataset = _training_data(config.few_shot.source, Config(data=options))
-    return Trials(
-        dataset, "validation" if "validation" in dataset.splits else None, config.few_shot, options.split_seed
-    )
+    other = Config(data=Data(skip_unreadable=config.data.skip_unreadable))
+    dataset = own if config.few_shot.source == config.data.source else _training_data(config.few_shot.source, other)[1]
+    return Trials(dataset, "validation" if "validation" in dataset.splits else None, config.few_shot, seed=0)
 
 
 def _summary(job: "Job", dataset: Dataset, folder: Path, progress: "Progress") -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Transformers' checkpoints of ResNet, ViT and DINOv2. A key that `config.json` omits has that library's default."""
+"""Transformers' checkpoints of ResNet, ViT and DINOv2. Keys that older files lack have that library's defaults."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -18,14 +18,14 @@ _ACTIVATIONS |= dict.fromkeys(["gelu_new", "gelu_fast", "gelu_pytorch_tanh"], "g
 
 
 def check(config: Json) -> None:
-    name = (config.get("architectures") or [config["model_type"]])[0]
+    name = (config["architectures"] or [config["model_type"]])[0]
     if name not in _CLASSES:
         raise UserError(f"Transformers' architecture {name!r} is not supported. These are: {listing(_CLASSES)}.")
     _require(config, problem_type=[None, "single_label_classification", "multi_label_classification"])
     if config["model_type"] == "resnet":
         _require(config, hidden_act=["relu"], downsample_in_first_stage=[False], downsample_in_bottleneck=[False])
     else:
-        _require(config, hidden_act=_ACTIVATIONS, pooler_act=["tanh"])
+        _require(config, hidden_act=_ACTIVATIONS, pooler_act=["tanh"], patch_size=range(1, 1000))
 
 
 def describe(config: Json, processor: Json, tensors: Collection[str]) -> tuple[Spec, Names]:
@@ -36,7 +36,7 @@ def describe(config: Json, processor: Json, tensors: Collection[str]) -> tuple[S
     if has_head:
         names = {ours: tuple(f"{kind}.{name}" for name in _each(theirs)) for ours, theirs in names.items()}
         names["head"] = "classifier.1" if kind == "resnet" else "classifier"
-    labels = config.get("id2label", {"0": "LABEL_0", "1": "LABEL_1"}) if has_head else {}
+    labels = (config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}) if has_head else {}
     several = config.get("problem_type") == "multi_label_classification"
     if len(labels) == 1 and not several:
         raise UserError("its one output is a regression, not a class.")

@@ -47,11 +47,11 @@ class Examiner:
         return scores
 
     def examine_start(self, state: State, progress: Progress, known: Metrics | None) -> dict[str, float]:
-        """A probe comes with its validation `known`, so later steps are served only if they beat it."""
-        last = self._job.steps == 0
-        if known and not (last and self._few_shot):
+        """A head that was kept or fitted is the first best. A probe comes with its validation `known`."""
+        if known and not self._few_shot:
             return self._note(progress, known)
-        return self.examine(state, progress) if last else {}
+        is_trained = progress.head and progress.head["from"] in ("init", "probe")
+        return self.examine(state, progress) if is_trained or self._job.steps == 0 else {}
 
     def warm_up(self, state: State) -> None:
         """Compile now, while there is nothing to lose: a stop cannot cut a compilation short."""

@@ -50,7 +50,9 @@ def fit_probe(job: Job, features: np.ndarray, held_out: np.ndarray | None) -> Pr
         say(f"With no validation split to choose on, the probe's penalty is {last.penalty:.1g}.")
         return last
     tried: list[Probe] = []
-    for probe in fits(config.head.penalties or PENALTIES):
+    # A small validation split may have no errors, and then its loss falls for as long as the penalty does.
+    weakest = min(0.2 / len(features) / len(held_out) ** 0.5, PENALTIES[0])
+    for probe in fits(config.head.penalties or tuple(each for each in PENALTIES if each >= weakest)):
         parts = np.split(held_out, range(CHUNK, len(held_out), CHUNK))
         logits = (part @ probe.head["kernel"] + probe.head["bias"] for part in parts)
         metrics = judge(spec, job.validation, (np.asarray(as_scores(each, spec.task, spec.loss)) for each in logits))

@@ -13,6 +13,7 @@ from imgcls.data.classes import matches
 from imgcls.errors import UserError
 from imgcls.evaluation import Metrics
 from imgcls.evaluation.features import features_of
+from imgcls.progress import say
 from imgcls.spec import Spec
 from imgcls.training.job import Job
 from imgcls.training.probe import Probe, fit_probe
@@ -26,6 +27,9 @@ class Start(NamedTuple):
 
 def check_fit(job: Job, source: Spec) -> None:
     """Refuse a body whose weights do not fit the run's images."""
+    own, given = ((spec.preprocessing.mean, spec.preprocessing.deviation) for spec in (job.spec, source))
+    if own != given:
+        say(f"The config's mean and deviation, {own}, replace those of {job.config.init}, {given}. `auto` takes those.")
     old, new = (flatten_dict(variable_shapes(spec)["params"], sep="/") for spec in (source, job.spec))
     for name, weight in new.items():
         if not name.startswith("head/") and weight.shape != old[name].shape:
@@ -46,6 +50,7 @@ def start_from(job: Job, source: Spec, variables: Any) -> Start:
 
     order = _same_classes(source, job.spec) if options.keep else None
     if order and variables["params"]["head"]["kernel"].shape == shapes["kernel"].shape:
+        say(f"Keeping the head of {job.config.init}, whose classes have the same names. head.keep=false drops it.")
         kept = jax.tree.map(lambda value: _reordered(value, order), variables["params"]["head"])
         return Start(with_head(kept), {"from": "init"})
     if options.start != "probe":

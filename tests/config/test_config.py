@@ -117,3 +117,10 @@ def test_a_mistake_in_a_file_is_named(tmp_path, code, message):
 def test_the_docs_explain_every_key():
     page = (Path(__file__).parents[2] / "docs/configs.md").read_text()
     assert set(KEYS) <= set(re.findall(r"`([\w.]+)`", page))
+
+
+def test_keys_that_may_follow_init_are_ordinary_keys():
+    config = imgcls.default_config()
+    config.data.update(imgcls.configs("cifar10_resnet20").data)
+    config.augment.pad = config.data.get_ref("image_size") // 8
+    assert resolve(config, {"data.image_size": 64}).augment.pad == 8

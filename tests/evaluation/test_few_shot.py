@@ -58,3 +58,10 @@ def test_it_runs_during_training_on_validation_images(tmp_path):
     summary = imgcls.train(TINY, tmp_path, arrays(), overrides)
     assert summary["few_shot"]["split"] == "validation"
     assert [step for step, top1 in logged(tmp_path, "step", "few_shot_5") if (top1 or 0) > 0.6] == [3, 4]
+
+
+def test_a_test_split_with_classes_of_its_own_gives_the_support_too(pixels, tmp_path):
+    class_folders(tmp_path / "train", "xy")
+    class_folders(tmp_path / "test", "abc")
+    result = imgcls.few_shot(pixels, tmp_path, 1)
+    assert (result["ways"], result["split"], result["results"][0]["top1"]) == (3, "test", 1)

@@ -124,7 +124,11 @@ def test_a_run_resumes_and_serves_without_its_source(tmp_path, sources, monkeypa
 @pytest.mark.parametrize("freeze", [{"optim.freeze": "stem*, block0_*"}, {"optim.freeze_share": 0.67}])
 def test_what_is_frozen_stays_bit_identical_under_adamw(tmp_path, sources, freeze):
     overrides = {"init": sources / "resnet", "optim.weight_decay": 0.5, "train.accumulate": 3, "train.batch_size": 12}
-    imgcls.train({"train.steps": 2, "train.average_decay": 0.9} | overrides | freeze, tmp_path, (IMAGES, NAMES))
+    imgcls.train(
+        {"train.steps": 2, "train.average_decay": 0.9, "data.validation": 0} | overrides | freeze,
+        tmp_path,
+        (IMAGES, NAMES),
+    )
     old, new = weights(sources / "resnet"), weights(tmp_path)
     same = {name for name in old if old[name].tobytes() == new[name].tobytes()}
     assert same == {name for name in old if "/stem" in name or "/block0_" in name}
@@ -214,3 +218,14 @@ def test_embed_keeps_ids_and_labels_beside_their_features(tmp_path, sources):
     np.testing.assert_allclose(saved["features"], direct, atol=1e-6)
     assert imgcls.embed(sources / "vit", photos / "y")["labels"].tolist() == [-1] * 3
     assert imgcls.embed(sources / "vit", "digit_pairs", split="test")["labels"].shape[1] == 10
+
+
+def test_a_kept_head_is_served_if_training_only_harms(tmp_path):
+    imgcls.train("digits_linear", tmp_path / "a", overrides={"train.steps": 50})
+    keys = {"init": tmp_path / "a", "train.steps": 2, "optim.learning_rate": 30}
+    assert imgcls.train(keys, tmp_path / "b", "digits")["weights"]["step"] == 0
+
+
+def test_a_small_validation_split_with_no_errors_does_not_remove_the_penalty(tmp_path, sources):
+    summary = imgcls.train("probe", tmp_path / "run", class_folders(tmp_path / "photos"), {"init": sources / "vit"})
+    assert (summary["validation"]["top1"], summary["head"]["penalty"]) == (1, 0.01)
