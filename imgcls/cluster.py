@@ -58,7 +58,7 @@ def runtime_options() -> dict[str, Any] | None:
 
 def _keep_stdout_for_results() -> None:
     """Gloo announces each connection there, from C++. Python keeps the real stream, and the rest goes to stderr."""
-    if sys.stdout is sys.__stdout__:
+    if sys.stdout and sys.stdout is sys.__stdout__:
         sys.stdout.flush()
         sys.stdout = os.fdopen(os.dup(1), "w", buffering=1, errors="backslashreplace")
         os.dup2(2, 1)
@@ -99,3 +99,8 @@ def store() -> Any:
     from jax._src.distributed import global_state
 
     return global_state.client
+
+
+def hosts_the_runtime() -> bool:
+    """On a TPU pod, that need not be the process whose index is 0."""
+    return count > 1 and sys.modules["jax._src.distributed"].global_state.service is not None

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Protocol
 
@@ -19,10 +19,11 @@ class Advance(Protocol):
     def __call__(self, count: int, note: str = "") -> None: ...
 
 
-def say(message: str) -> None:
-    """Of several processes, only the first speaks."""
-    if cluster.index == 0:
-        print(message, file=sys.stderr, flush=True)
+def say(message: str, always: bool = False) -> None:
+    """Of several processes only the first speaks, unless `always`. A closed stderr must not keep a run from saving."""
+    if always or cluster.index == 0:
+        with suppress(OSError):
+            print(message, file=sys.stderr, flush=True)
 
 
 @contextmanager

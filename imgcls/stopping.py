@@ -12,7 +12,6 @@ import os
 import select
 import signal
 import socket
-import sys
 import threading
 import time
 import traceback
@@ -95,9 +94,8 @@ def watching(owns_process: bool = False) -> Iterator[None]:
         except Exception as error:
             if cluster.count == 1:
                 raise
-            mistake = isinstance(error, UserError | OSError)
-            print(f"Error: {error}" if mistake else traceback.format_exc(), file=sys.stderr, flush=True)
-            alarm.send(bytes([128 + (MISTAKE if mistake else CRASH)]))
+            say(f"Error: {error}" if isinstance(error, UserError | OSError) else traceback.format_exc(), always=True)
+            alarm.send(bytes([128 + (MISTAKE if isinstance(error, UserError) else CRASH)]))
             threading.Event().wait()  # for the thread to end all processes, which would otherwise wait for this one
         finally:
             _watch = None
@@ -149,7 +147,7 @@ def _meet(watch: _Watch, meeting: str, status: int) -> None:
         try:
             reports = list(map(json.loads, cluster.gather_bytes(json.dumps(report).encode(), meeting, ANSWER_SECONDS)))
         except Exception:
-            print(f"Another process is gone. {_GO_ON}", file=sys.stderr, flush=True)
+            say(f"Another process is gone. {_GO_ON}", always=True)
             _exit(MISTAKE if status == MISTAKE else REQUEUE)
         statuses, passed, able = zip(*reports, strict=True)
         watch.status = next(each for each in (MISTAKE, CRASH, INTERRUPTED, REQUEUE) if each in statuses)
@@ -166,6 +164,6 @@ def _exception(status: int) -> BaseException:
 
 
 def _exit(status: int) -> NoReturn:
-    if cluster.count > 1 and cluster.index == 0:
-        time.sleep(LINGER_SECONDS)  # it hosts the runtime, without which the others would abort with another status
+    if cluster.hosts_the_runtime():
+        time.sleep(LINGER_SECONDS)  # without it, the others would abort with another status
     os._exit(status)

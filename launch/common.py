@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 TREE = Path(__file__).resolve().parents[1]
-REQUEUE, MISTAKE = 75, 2  # exit statuses of `imgcls train`
+# Exit statuses of `imgcls train`. JAX aborts a process whose peer has fallen silent.
+REQUEUE, MISTAKE, ABORTED = 75, 2, 134
 # -P keeps the current folder off the path, so PYTHONPATH alone says which imgcls runs.
 IMGCLS = [sys.executable, "-P", "-m", "imgcls"]
 

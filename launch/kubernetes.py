@@ -26,6 +26,7 @@ def container(options: argparse.Namespace, image: str) -> dict[str, Any]:
         "IMGCLS_COORDINATOR": f"{options.name}-0.{options.name}:{PORT}",
         "IMGCLS_PROCESSES": str(options.hosts),
         "NO_GCE_CHECK": "false",
+        **({"IMGCLS_CACHE": "/shared/imgcls-cache"} if options.claim else {}),
         **{name: literal(value) for name, value in options.env},
     }
     return {
@@ -93,10 +94,13 @@ def main() -> None:
     parser.add_argument("--env", action="append", default=[], type=setting, metavar="NAME=VALUE")
     parser.add_argument("--claim", help="a persistent volume claim to mount at /shared")
     parser.add_argument("--service-account", default="default")
-    parser.add_argument("--restarts", type=int, default=6, help="after crashes; pre-emptions do not count")
+    parser.add_argument("--restarts", type=int, default=20, help="after crashes and lost nodes; evictions do not count")
     options = parse(parser)
     if not re.fullmatch(r"[a-z]([a-z0-9-]{0,50}[a-z0-9])?", options.name):
         parser.error("a name has at most 52 small letters, digits and dashes, and starts with a letter")
+    for config in (each for each in options.command[1:2] if each.endswith(".py")):
+        if not config.startswith("/shared/") and not (config.startswith("configs/") and (TREE / config).is_file()):
+            parser.error("the image holds only the configs in configs/: give configs/NAME.py, or one under /shared/")
     image = f"{options.image}:{options.name}-{time.strftime('%Y%m%d-%H%M%S')}"  # a new tag, so no node runs an old tree
     build = ["docker", "build", "--platform=linux/amd64", f"--build-arg=EXTRA={'tpu' if options.tpus else 'cuda'}"]
     run([*build, f"--file={TREE / 'launch/Dockerfile'}", f"--tag={image}", str(TREE)], options.dry_run)

@@ -3,6 +3,7 @@
 python launch/local.py --processes 2 -- train digits_cnn --workdir runs/digits
 """
 
+import contextlib
 import os
 import queue
 import shlex
@@ -18,7 +19,7 @@ from common import IMGCLS, REQUEUE, TREE, parse, parser_for
 GRACE_SECONDS = 60  # that the others have to end, once one has
 
 
-def environments(count: int, devices: int | None, gpus: int | None) -> list[dict[str, str]]:
+def environments(count: int, devices: int, gpus: int | None) -> list[dict[str, str]]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     shared = {
@@ -26,7 +27,7 @@ def environments(count: int, devices: int | None, gpus: int | None) -> list[dict
         "IMGCLS_COORDINATOR": f"127.0.0.1:{port}",
         "IMGCLS_PROCESSES": str(count),
     }
-    shared |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)} if devices else {}
+    shared |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)} if not gpus else {}
 
     def own(number: int) -> dict[str, str]:
         chosen = {"JAX_LOCAL_DEVICE_IDS": ",".join(str(number * gpus + each) for each in range(gpus))} if gpus else {}
@@ -38,7 +39,8 @@ def environments(count: int, devices: int | None, gpus: int | None) -> list[dict
 def relay(number: int, lines: IO[bytes], child: subprocess.Popen, ended: queue.SimpleQueue) -> None:
     with lines:
         for line in lines:
-            os.write(sys.stderr.fileno(), b"[%d] %s" % (number, line))
+            with contextlib.suppress(OSError):  # whoever read our output may have gone, and the run must still save
+                os.write(sys.stderr.fileno(), b"[%d] %s" % (number, line))
     ended.put(child.wait())
 
 
@@ -80,7 +82,7 @@ def main() -> int:
     parser = parser_for(__doc__)
     parser.add_argument("-n", "--processes", type=int, default=2)
     each = parser.add_mutually_exclusive_group()
-    each.add_argument("--cpu-devices", type=int, help="simulated devices for each process")
+    each.add_argument("--cpu-devices", type=int, default=1, help="simulated devices for each process; the default is 1")
     each.add_argument("--gpus", type=int, help="GPUs for each process")
     parser.add_argument("--restarts", type=int, default=0, help="how often to start again after a pre-emption")
     options = parse(parser)

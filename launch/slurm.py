@@ -7,7 +7,7 @@ The nodes must see this working tree, this Python and the workdir at the same pa
 
 import shlex
 
-from common import IMGCLS, REQUEUE, TREE, parse, parser_for, run
+from common import ABORTED, IMGCLS, REQUEUE, TREE, parse, parser_for, run
 
 # One task a node, which takes all of the job's GPUs there. With several tasks, each takes those that it is shown.
 SCRIPT = """\
@@ -19,8 +19,8 @@ export IMGCLS_COORDINATOR=${{address#*=}}:$((20000 + SLURM_JOB_ID % 10000))
 task='IMGCLS_PROCESS=$SLURM_PROCID IMGCLS_PROCESSES=$SLURM_NTASKS exec "$@"'
 srun --label --wait=120 bash -c "$task" imgcls {command}
 status=$?
-# {requeue} follows a save. 143 is the same signal, come before imgcls was listening.
-if [[ $status == {requeue} || $status == 143 ]] && ((${{SLURM_RESTART_COUNT:-0}} < {restarts})); then
+# srun gives its tasks' greatest status. 143 is a task that was signalled before it listened.
+if [[ " {again} 143 " == *" $status "* ]] && ((${{SLURM_RESTART_COUNT:-0}} < {restarts})); then
   scontrol requeue "$SLURM_JOB_ID"
 fi
 exit $status
@@ -39,7 +39,7 @@ def main() -> None:
     script = SCRIPT.format(
         tree=shlex.quote(str(TREE)),
         command=shlex.join(IMGCLS + options.command),
-        requeue=REQUEUE,
+        again=f"{REQUEUE} {ABORTED}",
         restarts=options.restarts,
     )
     command = ["sbatch", "--job-name=imgcls", f"--nodes={options.nodes}", "--ntasks-per-node=1", "--exclusive"]

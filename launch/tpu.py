@@ -7,6 +7,9 @@ python launch/tpu.py delete NAME --zone ZONE
 """
 
 import argparse
+import contextlib
+import functools
+import io
 import os
 import shlex
 import subprocess
@@ -17,7 +20,7 @@ import time
 import uuid
 from pathlib import Path
 
-from common import REQUEUE, TREE, call, parse, parser_for, run, setting
+from common import ABORTED, REQUEUE, TREE, call, parse, parser_for, run, setting
 
 POLL_SECONDS = float(os.environ.get("IMGCLS_POLL_SECONDS", 60))
 GONE = ("PREEMPTED", "TERMINATED")
@@ -26,7 +29,8 @@ INSTALL = (
     "rm -rf imgcls-tree && mkdir imgcls-tree && tar -xzf imgcls-tree.tar.gz -C imgcls-tree"
     " && python3 -m pip install --user --quiet uv"
     " && python3 -m uv venv --quiet --allow-existing --python 3.12 imgcls-venv"
-    " && python3 -m uv pip install --quiet --python imgcls-venv -e './imgcls-tree[tpu]'"
+    " && python3 -m uv pip install --quiet --python imgcls-venv"
+    " -c imgcls-tree/tested-versions.txt -e './imgcls-tree[tpu]'"
 )
 IDLE = "flock -n imgcls.lock true || { echo 'imgcls is still running on this worker.' >&2; exit 1; }"
 
@@ -53,20 +57,26 @@ def logs(options: argparse.Namespace) -> None:
     run(ssh(options, "tail -n 100 -F imgcls.log", options.worker), options.dry_run)
 
 
-def install(options: argparse.Namespace) -> None:
-    """Send the working tree: what git tracks, and new files that it does not ignore."""
+@functools.cache
+def packed_tree() -> bytes:
+    """What git tracks, and new files that it does not ignore. Packed once, so a recreated TPU gets the same code."""
     listed = call(
         ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"], cwd=TREE, stdout=subprocess.PIPE
     )
     if listed.returncode:
         sys.exit(f"Error: {TREE} must be a git checkout, to tell its code from its data and runs.")
+    with io.BytesIO() as buffer:
+        with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+            for name in filter(lambda name: (TREE / name).is_file(), listed.stdout.split("\0")):
+                archive.add(TREE / name, name)
+        return buffer.getvalue()
+
+
+def install(options: argparse.Namespace) -> None:
     run(ssh(options, IDLE), options.dry_run)
     with tempfile.TemporaryDirectory() as folder:
         archive = Path(folder, "imgcls-tree.tar.gz")
-        with tarfile.open(archive, "w:gz") as packed:
-            for name in listed.stdout.split("\0"):
-                if (TREE / name).is_file():
-                    packed.add(TREE / name, name)
+        archive.write_bytes(packed_tree())
         run(gcloud(options, "scp", str(archive), f"{options.name}:{archive.name}", "--worker=all"), options.dry_run)
     run(ssh(options, INSTALL), options.dry_run)
 
@@ -84,38 +94,57 @@ def start(options: argparse.Namespace) -> str:
     return status
 
 
-def wait(options: argparse.Namespace, status_file: str) -> int | None:
-    """The first worker's exit status, or None if the TPU was taken away. A reboot counts as a pre-emption."""
+def state(options: argparse.Namespace) -> str:
+    """After a pause, in which a pre-emption has time to show."""
+    time.sleep(POLL_SECONDS)
+    answer = call(gcloud(options, "describe", options.name, "--format=value(state)"), capture_output=True)
+    return "ABSENT" if "NOT_FOUND" in answer.stderr else answer.stdout.strip() or answer.stderr.strip()
+
+
+def wait(options: argparse.Namespace, status_file: str) -> int:
+    """The first worker's exit status. A reboot or the loss of the TPU counts as a request to start again."""
     ask = f"if flock -n imgcls.lock true; then cat {status_file} 2> /dev/null || echo {REQUEUE}; fi"
-    while True:
-        time.sleep(POLL_SECONDS)
-        state = call(gcloud(options, "describe", options.name, "--format=value(state)"), capture_output=True)
-        if state.stdout.strip() in GONE:
-            return None
-        if "NOT_FOUND" in state.stderr:
-            sys.exit(f"Error: {options.name} has been deleted.")
-        if state.stdout.strip() != "READY":
-            print(f"Waiting: {state.stdout.strip() or state.stderr.strip()}", file=sys.stderr)
+    while (now := state(options)) not in (*GONE, "ABSENT"):
+        if now != "READY":
+            print(f"Waiting: {now}", file=sys.stderr)
         elif (answer := call(ssh(options, ask, "0"), capture_output=True).stdout.strip()).isdecimal():
             return int(answer)
+    return REQUEUE
+
+
+def revive(options: argparse.Namespace) -> None:
+    """Return with a TPU that is ready and installed. Spot capacity may take many tries."""
+    replacing = False
+    while (now := state(options)) != "READY" or replacing:
+        if now == "ABSENT" and not replacing:
+            sys.exit(f"{options.name} has been deleted.")
+        if now in GONE and not options.recreate:
+            sys.exit(f"{options.name} was pre-empted. Delete it, create it and run again, or use --recreate.")
+        replacing |= now in GONE
+        with contextlib.suppress(SystemExit):  # gcloud has said why, and the next round tries again
+            if now in GONE:
+                delete(options)
+            if now in (*GONE, "ABSENT"):
+                create(options)
+            if now == "READY":
+                install(options)
+                return
 
 
 def train(options: argparse.Namespace) -> None:
     install(options)
-    for left in range(options.restarts, -1, -1):
-        status_file = start(options)
-        status = 0 if options.dry_run else wait(options, status_file)
-        if status not in (None, REQUEUE) or not left:
+    status_file = start(options)
+    if options.dry_run:
+        return
+    status = wait(options, status_file)
+    for _ in range(options.restarts):
+        if status not in (REQUEUE, ABORTED):
             break
-        if status is None:
-            if not options.recreate:
-                sys.exit(f"{options.name} was pre-empted. Delete it, create it and run again, or use --recreate.")
-            delete(options)
-            create(options)
-            install(options)
-    if not options.dry_run:
-        print(f"Ended with status {status}. {options.name} costs money until it is deleted.", file=sys.stderr)
-    sys.exit(REQUEUE if status is None else status)
+        revive(options)
+        with contextlib.suppress(SystemExit):  # it may be taken away again while it starts
+            status = wait(options, start(options))
+    print(f"Ended with status {status}. {options.name} costs money until it is deleted.", file=sys.stderr)
+    sys.exit(status)
 
 
 def main() -> None:
@@ -133,7 +162,7 @@ def main() -> None:
     )
     parser.add_argument("--restarts", type=int, default=100, help="how often to start again")
     parser.add_argument("--env", action="append", default=[], type=setting, metavar="NAME=VALUE")
-    parser.add_argument("--worker", default="0", help="whose log to follow")
+    parser.add_argument("--worker", default="all", help="whose log to follow")
     options = parse(parser, needs_command=False)
     options.spot |= options.recreate
     if (options.action == "create" or options.recreate) and not (options.type and options.version):

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import os
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from imgcls.errors import UserError
 from imgcls.parallel import threaded_map
 
 CACHE_FORMAT = 1
+SECONDS_BETWEEN_SAVES = 30
 SKIP_HINT = "To leave such images out, add --config.data.skip_unreadable=true."
 _ENTRY = np.dtype([("stamp", np.uint64), ("facts", FACTS)])
 
@@ -74,6 +76,7 @@ def _examine_all(name: str, split: Split, skip_unreadable: bool) -> tuple[np.nda
         return None
 
     pending, skipped = np.flatnonzero(~known).tolist(), []
+    due = time.monotonic() + SECONDS_BETWEEN_SAVES
     try:
         with progress.track(f"Checking the images of {name}", len(pending)) as advance:
             for error in threaded_map(one, pending):
@@ -81,6 +84,9 @@ def _examine_all(name: str, split: Split, skip_unreadable: bool) -> tuple[np.nda
                     raise UserError(f"{error} {SKIP_HINT} `imgcls inspect` lists them all.")
                 skipped += [str(error)] if error else []
                 advance(1)
+                if cache and time.monotonic() > due:  # a pre-emption gives no time for `finally`
+                    _remember(cache, entries[known.copy()])
+                    due = time.monotonic() + SECONDS_BETWEEN_SAVES
     finally:
         if cache and known[pending].any():
             _remember(cache, entries[known])

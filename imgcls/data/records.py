@@ -52,10 +52,10 @@ class Records:
         self._shards, self._image_key = shards, image_key
         self._rows = Rows(len(shard.labels) for shard in shards)
         self._block = functools.lru_cache(maxsize=2 * window // BLOCK_SIZE + 2)(self._read_block)
-        self._lock = threading.Lock()
+        self._locks = [threading.Lock() for _ in range(256)]
 
     def read(self, row: int) -> bytes:
-        with self._lock:  # or each thread that misses the cache would read the same block
+        with self._locks[row // BLOCK_SIZE % len(self._locks)]:  # or several threads would read the same block
             return self._block(row // BLOCK_SIZE)[row % BLOCK_SIZE]
 
     def identify(self, row: int) -> str:

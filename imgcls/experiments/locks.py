@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import threading
 import time
 import uuid
@@ -14,6 +13,7 @@ import filelock
 from imgcls import cloud
 from imgcls.errors import UserError
 from imgcls.progress import say
+from imgcls.stopping import MISTAKE
 
 RENEWAL_SECONDS = 3.0
 LAPSE = 4  # renewals that a holder may miss
@@ -58,7 +58,7 @@ def _lease(path: Path) -> Iterator[None]:
             with contextlib.suppress(Exception):  # the next renewal may get through
                 if not _read(path).startswith(name):
                     say(f"Error: another process has taken over {path.parent}.")
-                    os.kill(os.getpid(), signal.SIGKILL)  # a save could only harm the other's
+                    os._exit(MISTAKE)  # a save could only harm the other's
                 path.write_text(f"{name} {time.time()}")
 
     thread = threading.Thread(target=renew, daemon=True)

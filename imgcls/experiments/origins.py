@@ -25,7 +25,7 @@ def find_origin(init: str | None, run: Run | None) -> tuple[Origin | None, Model
     from imgcls.classifier import weights_digest
     from imgcls.training.checkpoints import saved_steps
 
-    if run and saved_steps(run.path / "checkpoints"):
+    if run and ((run.path / "summary.json").exists() or saved_steps(run.path / "checkpoints")):
         return Origin.model_validate(run.started_from) if run.started_from else None, None
     model = open_model(init)
     pixels = model.spec.preprocessing

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
+import time
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatch
 from importlib.metadata import version
@@ -96,9 +97,17 @@ def claim(
             write_json(workdir / "classifier.json", spec)
             _record_splits(workdir / "splits", source, dataset)
         cluster.gather()
-        if not run_in(workdir):
-            raise UserError(f"Process {cluster.index} cannot see {workdir}. Use a shared file system, or gs://.")
+        _await_sight(workdir)
         yield
+
+
+def _await_sight(workdir: Path) -> None:
+    """NFS remembers for up to a minute that a file was absent."""
+    for _ in range(70):
+        if is_run(workdir):
+            return
+        time.sleep(1)
+    raise UserError(f"Process {cluster.index} cannot see {workdir}. Use a shared file system, or gs://.")
 
 
 def _refuse_disagreement(values: dict[str, Any]) -> None:

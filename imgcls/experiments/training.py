@@ -64,11 +64,11 @@ def _train(values: dict[str, Any], source: Source, folder: Path) -> dict[str, An
         start = functools.partial(start_from, job, init.spec, init.variables())
     with claim(folder, settings, given, dataset, job.spec.model_dump(), origin and origin.model_dump()):
         saved, finished = resume(job, folder), folder / "summary.json"
-        if cluster.gather(bool(saved and saved[0].finished and finished.exists()))[0]:
+        if cluster.gather(_is_summarised(finished, saved and saved[0]))[0]:
             say(f"{folder} has finished already.")
             return read_json(finished)
         if cluster.index == 0:
-            finished.unlink(missing_ok=True)  # of a last checkpoint that has been damaged since
+            finished.unlink(missing_ok=True)
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
         say(f"Data: {dataset.task}, {len(dataset.classes):,} classes; {sizes}.")
         preparing = time.monotonic() - began
@@ -78,6 +78,13 @@ def _train(values: dict[str, Any], source: Source, folder: Path) -> dict[str, An
         if cluster.index == 0:
             write_json(finished, summary)
         return cluster.gather(summary)[0]
+
+
+def _is_summarised(summary: Path, progress: "Progress | None") -> bool:
+    """Also if the user has deleted the checkpoints since; but not if damage has changed what the run serves."""
+    if not summary.exists() or progress is None:
+        return summary.exists()
+    return progress.finished and read_json(summary)["weights"]["step"] == progress.served_step
 
 
 def _located(values: dict[str, Any], data: Source | None) -> tuple[dict[str, Any], Source]:

@@ -24,6 +24,7 @@ from imgcls.training.step import State
 Result = TypeVar("Result")
 
 _RECORD = "progress/metadata"  # where Orbax keeps the JSON item of that name
+_SYSTEM = re.compile("No space left on device|Disk quota exceeded|File too large|Permission denied")
 _OURS = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?")
 
 # Orbax logs a failure with several tracebacks, and then raises it. The raised one is reported.
@@ -84,7 +85,7 @@ class Checkpoints:
     def save(self, state: State, progress: Progress) -> None:
         self.wait()
         record, path = dataclasses.asdict(progress), self._folder / str(progress.step)
-        if self._latest and self._latest[0] == progress.step:  # it was stopped before this step's evaluation ended
+        if self._latest and self._latest[0] == progress.step:  # the arrays are there, from before a resume
             if cluster.index == 0:
                 write_json(path / _RECORD, _record(self._folder, progress.step) | record)
         else:
@@ -112,6 +113,8 @@ class Checkpoints:
         try:
             yield
         except Exception as error:
+            if cluster.count > 1 and not _SYSTEM.search(f"{error} {error.__cause__}"):
+                raise  # a lost peer or an outage: a launcher should try again
             raise UserError(
                 f"Cannot save a checkpoint in {self._folder}: {_gist(error)} "
                 "The ones before it are whole, and the same command again goes on from there."
@@ -164,5 +167,5 @@ def _examine(fields: dict[str, Any]) -> tuple[jax.Array, dict[str, jax.Array]]:
 def _gist(error: BaseException) -> str:
     """The system's own words, or else the first line less TensorStore's attachments."""
     text = " ".join(str(each) for each in (error, error.__cause__) if each)
-    system = re.search(r"No space left on device|Disk quota exceeded|File too large|Permission denied", text)
+    system = _SYSTEM.search(text)
     return (system[0] if system else re.split(r" \[[a-z_ ]+=|\n", text)[0][:600].rstrip(".") or repr(error)) + "."

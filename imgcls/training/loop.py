@@ -28,16 +28,25 @@ from imgcls.training.transfer import Start
 
 
 def resume(job: Job, workdir: Path) -> tuple[Progress, State] | None:
-    """A checkpoint is good only if the best that it names is good too."""
+    """From the latest checkpoint that is whole and whose best is whole; failing that, without the best."""
     folder, shapes = workdir / "checkpoints", job.learner.state_shapes()
 
     def read(progress: Progress) -> State:
-        if progress.served_step != progress.step:
-            read_served(workdir, progress, job.spec, job.config)
         return State(**read_arrays(folder, progress.step, shapes._asdict()))
 
-    found = read_latest(folder, read)
-    return found and (found[0], devices.place(found[1], job.config.train.strategy == "sharded"))
+    def read_with_best(progress: Progress) -> State:
+        if progress.served_step != progress.step:
+            read_served(workdir, progress, job.spec, job.config)
+        return read(progress)
+
+    try:
+        found = read_latest(folder, read_with_best)
+    except UserError:
+        found = read_latest(folder, read)
+        assert found
+        say(f"The best checkpoint, of step {found[0].served_step:,}, cannot be read. The best is chosen anew.")
+        found[0].best_step, found[0].best_validation, found[0].evaluations_since_best = None, None, 0
+    return found and (found[0], devices.place(found[1], job.learner.spreads))
 
 
 def fit(
@@ -50,12 +59,15 @@ def fit(
     """Go on from what is `saved`. Without that, `start` gives the first variables of a run with `init`."""
     progress, examiner = saved[0] if saved else Progress(), Examiner(job, few_shot)
     checkpoints = Checkpoints(workdir / "checkpoints", progress if saved else None)
-    with open_log(workdir, progress.step if saved else -1) as log:
+    logged = progress.step - (progress.unreviewed is not None) if saved else -1
+    with open_log(workdir, logged) as log:
         loop = _Loop(job, progress, examiner, checkpoints, log, time.monotonic() - progress.seconds)
         try:
             state = saved[1] if saved else loop.begin(start)
             if not progress.finished:
                 loop.run(state)
+            elif saved:
+                loop.save(state)  # only its record, which may have lost its best
         except Exception:
             if cluster.count == 1:  # among several, a save cannot end without the one that failed
                 with contextlib.suppress(UserError):
@@ -84,7 +96,7 @@ class _Loop:
         if scores := self.examiner.examine_start(state, progress, validation):
             self.log.write(0, scores)
         progress.finished = self.job.steps == 0
-        self._save(state)  # from here on the run needs nothing of `init`
+        self.save(state)  # from here on the run needs nothing of `init`
         return state
 
     def run(self, state: State) -> None:
@@ -104,7 +116,7 @@ class _Loop:
                             state = self._take_steps(step, state, remaining, advance)
                         self._review(state)
                 except stopping.Stopped:
-                    self._save(state)
+                    self.save(state)
                     self.checkpoints.wait()
                     say(f"Stopped, and saved step {progress.step:,}. The same command again goes on.")
                     raise
@@ -153,9 +165,9 @@ class _Loop:
             self.log.write(progress.step, metrics | {"loss": loss, "epoch": epoch} | scores)
         is_best = progress.step == progress.best_step
         if is_best or progress.finished or progress.step % job.config.checkpoint.every_steps == 0:
-            self._save(state)
+            self.save(state)
 
-    def _save(self, state: State) -> None:
+    def save(self, state: State) -> None:
         self.progress.seconds = time.monotonic() - self.began
         self.log.flush()
         self.checkpoints.save(state, self.progress)

@@ -17,10 +17,13 @@ flags = dict(each[2:].partition("=")[::2] for each in sys.argv[5:] if each.start
 assert {"zone"} <= flags.keys() <= {"zone", "project", *FLAGS[verb].split()}
 with open(home.with_name("calls"), "a") as calls:
     print(json.dumps([verb, flags]), file=calls)
+taken, absent, full = (home.with_name(name) for name in ("taken", "absent", "full"))
 if verb == "describe":
-    taken = home.with_name("taken")
-    print("PREEMPTED" if taken.exists() else "READY")
-    taken.unlink(missing_ok=True)
+    sys.exit("NOT_FOUND" if absent.exists() else print("PREEMPTED" if taken.exists() else "READY"))
+elif verb == "delete" and taken.exists():
+    taken.rename(absent)
+elif verb == "create":
+    sys.exit(full.unlink() or "no capacity" if full.exists() else absent.unlink(missing_ok=True))
 elif verb == "scp":
     shutil.copy(sys.argv[5], home / sys.argv[6].partition(":")[2])
 elif verb == "ssh":
@@ -78,8 +81,8 @@ def test_it_runs_the_working_tree_with_the_arguments_intact_and_again_after_a_st
 def test_a_pre_empted_tpu_is_made_anew_only_if_asked(tpu, tmp_path):
     (tmp_path / "taken").touch()
     assert costly(tpu("run", "--", *COMMAND, status=1)) == []
-    (tmp_path / "taken").touch()
-    assert costly(tpu("run", "--recreate", *KIND, "--", *COMMAND)) == ["delete", "create"]
+    (tmp_path / "full").touch()
+    assert costly(tpu("run", "--recreate", *KIND, "--", *COMMAND)) == ["delete", "create", "create"]
 
 
 def test_create_and_delete(tpu):

@@ -56,6 +56,29 @@ def test_sigterm_saves_and_the_run_ends_as_if_unbroken(tmp_path, monkeypatch, wh
     assert summary["weights"] == json.loads((whole / "summary.json").read_text())["weights"]
 
 
+def test_a_step_that_was_stopped_and_then_killed_is_logged_once(tmp_path, monkeypatch, whole):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
+        signal_at(patch, loop._Loop, "_record", 3)
+        imgcls.train(CONFIG, tmp_path, arrays())
+    assert checkpoint_steps(tmp_path)[-1] == 3
+    train_until(3, monkeypatch, CONFIG, tmp_path, arrays())
+    imgcls.train(CONFIG, tmp_path, arrays())
+    assert_same_run(tmp_path, whole)
+
+
+def test_a_lost_best_costs_only_itself_and_deleted_checkpoints_cost_no_results(tmp_path, capsys):
+    images, labels = arrays()
+    data = {"x_train": images, "y_train": labels, "x_val": images, "y_val": (labels + 1) % 3}
+    config = TINY | {"train.steps": 12, "eval.metric": "loss", "checkpoint.every_steps": 2}
+    assert imgcls.train(config, tmp_path, data)["weights"]["step"] == 3
+    shutil.rmtree(tmp_path / "checkpoints/3/state")
+    summary = imgcls.train(config, tmp_path, data)
+    assert "of step 3, cannot be read" in capsys.readouterr().err
+    assert (summary["weights"]["step"], imgcls.eval(tmp_path, data)["count"]) == (12, 24)
+    shutil.rmtree(tmp_path / "checkpoints")
+    assert imgcls.train(config, tmp_path, data) == summary
+
+
 def test_ctrl_c_saves_and_reaches_the_caller(tmp_path, monkeypatch):
     signal_at(monkeypatch, loop._Loop, "_record", 1, signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
