@@ -1,7 +1,10 @@
 """The errors that users are meant to read."""
 
 import difflib
+import errno
 from collections.abc import Iterable
+
+LASTING_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES)  # that trying again does not cure
 
 
 class UserError(Exception):

@@ -18,8 +18,10 @@ import traceback
 from collections.abc import Iterator
 from typing import NoReturn
 
+from rich.console import Console
+
 from imgcls import cluster
-from imgcls.errors import UserError
+from imgcls.errors import LASTING_ERRORS, UserError
 from imgcls.progress import say
 
 REQUEUE, INTERRUPTED, MISTAKE, CRASH = 75, 130, 2, 1  # exit statuses; 75 is EX_TEMPFAIL
@@ -95,7 +97,8 @@ def watching(owns_process: bool = False) -> Iterator[None]:
             if cluster.count == 1:
                 raise
             say(f"Error: {error}" if isinstance(error, UserError | OSError) else traceback.format_exc(), always=True)
-            alarm.send(bytes([128 + (MISTAKE if isinstance(error, UserError) else CRASH)]))
+            lasting = isinstance(error, UserError) or getattr(error, "errno", None) in LASTING_ERRORS
+            alarm.send(bytes([128 + (MISTAKE if lasting else CRASH)]))
             threading.Event().wait()  # for the thread to end all processes, which would otherwise wait for this one
         finally:
             _watch = None
@@ -166,4 +169,6 @@ def _exception(status: int) -> BaseException:
 def _exit(status: int) -> NoReturn:
     if cluster.hosts_the_runtime():
         time.sleep(LINGER_SECONDS)  # without it, the others would abort with another status
+    with contextlib.suppress(OSError):
+        Console(stderr=True).show_cursor()  # a progress bar hides it
     os._exit(status)

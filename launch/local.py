@@ -14,7 +14,7 @@ import sys
 import threading
 from typing import IO
 
-from common import IMGCLS, REQUEUE, TREE, parse, parser_for
+from common import ABORTED, IMGCLS, REQUEUE, TREE, parse, parser_for
 
 GRACE_SECONDS = 60  # that the others have to end, once one has
 
@@ -95,7 +95,7 @@ def main() -> int:
             print("\n".join(shlex.join(["env", *map("=".join, own.items()), *command]) for own in settings))
             return 0
         status = run_once(command, settings, signals)
-        if status != REQUEUE or signals:
+        if status not in (REQUEUE, ABORTED) or signals:
             break
     return status
 

@@ -2,9 +2,10 @@
 
 import dataclasses
 import logging
+import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +16,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from imgcls import cloud, cluster
-from imgcls.errors import UserError
+from imgcls.errors import LASTING_ERRORS, UserError
 from imgcls.files import read_json, write_json
 from imgcls.progress import say
 from imgcls.training.progress import Progress
@@ -24,8 +25,8 @@ from imgcls.training.step import State
 Result = TypeVar("Result")
 
 _RECORD = "progress/metadata"  # where Orbax keeps the JSON item of that name
-_SYSTEM = re.compile("No space left on device|Disk quota exceeded|File too large|Permission denied")
-_OURS = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?")
+_SYSTEM = re.compile("|".join(map(os.strerror, LASTING_ERRORS)))
+_OURS = re.compile(r"(0|[1-9]\d*)(\.orbax-checkpoint-tmp.*)?")
 
 # Orbax logs a failure with several tracebacks, and then raises it. The raised one is reported.
 logging.getLogger("absl").addFilter(lambda record: "orbax" not in record.pathname or record.levelno < logging.ERROR)
@@ -79,7 +80,8 @@ class Checkpoints:
         options = ocp.options.AsyncOptions(post_finalization_callback=self._remove_old)
         self._saver = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(), async_options=options)
         if cluster.index == 0:
-            self._clear_the_way(resumed)
+            self._remove_partial()
+            self._set_aside([step for step in saved_steps(folder) if resumed and step > resumed.step])
         cluster.gather()
 
     def save(self, state: State, progress: Progress) -> None:
@@ -115,33 +117,33 @@ class Checkpoints:
         except Exception as error:
             if cluster.count > 1 and not _SYSTEM.search(f"{error} {error.__cause__}"):
                 raise  # a lost peer or an outage: a launcher should try again
+            with suppress(OSError):
+                self._remove_partial()  # which may be what fills the disk
             raise UserError(
                 f"Cannot save a checkpoint in {self._folder}: {_gist(error)} "
                 "The ones before it are whole, and the same command again goes on from there."
             ) from error
 
-    def _clear_the_way(self, resumed: Progress | None) -> None:
-        """Remove saves that were cut short. Set damaged ones aside, since a failure to read may pass."""
-        whole = saved_steps(self._folder)
+    def _remove_partial(self) -> None:
+        whole = set(map(str, saved_steps(self._folder)))
         for path in _entries(self._folder):
-            if not path.name.isdecimal() or int(path.name) not in whole:
+            if path.name not in whole:
                 path.rmtree()
-            elif resumed and int(path.name) > resumed.step:
-                aside = path.with_name(f"damaged-{path.name}")
-                aside.rmtree(missing_ok=True)
-                _move(path, aside)
+
+    def _set_aside(self, damaged: list[int]) -> None:
+        """They are not removed, since a failure to read may pass."""
+        for step in damaged:
+            old, new = (epath.Path(self._folder / name) for name in (str(step), f"damaged-{step}"))
+            new.rmtree(missing_ok=True)
+            if cloud.is_remote(old):
+                cloud.filesystem().mv(str(old), str(new), recursive=True)
+            else:
+                old.rename(new)
 
     def _remove_old(self) -> None:
         for path in _entries(self._folder):
             if path.name.isdecimal() and int(path.name) not in self._kept:
                 path.rmtree()
-
-
-def _move(old: epath.Path, new: epath.Path) -> None:
-    if cloud.is_remote(old):
-        cloud.filesystem().mv(str(old), str(new), recursive=True)
-    else:
-        old.rename(new)
 
 
 def _entries(folder: Path) -> list[epath.Path]:
