@@ -58,8 +58,8 @@ def runtime_options() -> dict[str, Any] | None:
 
 def _keep_stdout_for_results() -> None:
     """Gloo announces each connection there, from C++. Python keeps the real stream, and the rest goes to stderr."""
-    if sys.stdout and sys.stdout is sys.__stdout__:
-        sys.stdout.flush()
+    sys.stdout.flush()
+    if sys.stdout is sys.__stdout__:
         sys.stdout = os.fdopen(os.dup(1), "w", buffering=1, errors="backslashreplace")
         os.dup2(2, 1)
 
