@@ -13,8 +13,8 @@ def get_config() -> ConfigDict:
     config = imgcls.default_config()
     config.init = "hf:facebook/dinov2-small"
     config.head.start = "probe"
-    config.augment.update(crop_area=(0.5, 1.0), flip=True)
-    config.train.batch_size = 32
+    config.augment.update(crop_area={"vit": (0.5, 1.0), "*": (0.3, 1.0)}, flip=True)
+    config.train.update(batch_size=32, label_smoothing={"vit": 0.0, "*": 0.1})
     config.train.epochs = {
         "vit": {0: 10, 500: 4, 2_000: 2, 5_000: 1},
         "*": {0: 20, 500: 10, 2_000: 6, 10_000: 3, 50_000: 2},

@@ -20,7 +20,7 @@ PathLike = str | os.PathLike[str]
 def local_path(path: PathLike) -> Path:
     """`path` made absolute. Links are kept, since their names may be labels."""
     if "://" in str(path):
-        raise UserError(f"{path} is a URL, and here a local path is needed. Copy or mount it.")
+        raise UserError(f"{path} is a URL, and only local paths work here. Runs and sources may also be in gs://.")
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 

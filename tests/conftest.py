@@ -1,9 +1,13 @@
+import atexit
 import os
+import shutil
+import tempfile
 
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["TPU_SKIP_MDS_QUERY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["TFDS_DATA_DIR"] = tempfile.mkdtemp()  # TFDS reads it on import, which comes before any fixture
 
 import jax
 import numpy as np
@@ -12,6 +16,7 @@ from hypothesis import settings
 
 from imgcls import devices
 
+atexit.register(shutil.rmtree, os.environ["TFDS_DATA_DIR"])
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_default_matmul_precision", "highest")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
@@ -26,7 +31,6 @@ def mesh_of(count):
 def _one_device_and_a_private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("IMGCLS_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("tfds")))
         patch.setattr(devices, "mesh", mesh_of(1))
         yield
 

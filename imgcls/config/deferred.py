@@ -14,12 +14,9 @@ from imgcls.errors import UserError
 INHERITED = ("model.name", *(f"data.{name}" for name in Preprocessing.model_fields if name != "bit_depth"))
 # These may be tables: by the family of `init`, by the number of training examples, or by one and then the other.
 TABULAR = (
-    "train.steps",
-    "train.epochs",
-    "optim.learning_rate",
-    "optim.warmup_steps",
-    "optim.milestones",
-    "augment.mixup",
+    *(f"train.{name}" for name in ("steps", "epochs", "label_smoothing")),
+    *(f"optim.{name}" for name in ("learning_rate", "warmup_steps", "milestones")),
+    *(f"augment.{name}" for name in ("crop_area", "mixup")),
 )
 
 

@@ -58,7 +58,7 @@ def test_every_verb_prints_text_and_json(run, tmp_path, monkeypatch):
         (["train", "digit_cnn", "--workdir", "run"], "Did you mean 'digits_cnn'"),
         (["train", "digits_cnn", "--workdir", "run", "--data", "nowhere"], "nowhere does not exist"),
         (["train", "photos_resnet18", "--workdir", "run"], "Give --data"),
-        (["train", "digits_cnn", "--workdir", "gs://bucket/run"], "only local paths"),
+        (["train", "digits_cnn", "--workdir", "s3://bucket/run"], "is a URL"),
         (["train", "digits_cnn", "--config.seed", "--workdir", "run"], "needs a value"),
         (["eval", "."], "not a run folder"),
     ],

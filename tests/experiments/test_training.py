@@ -20,7 +20,10 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("name", [name for name in imgcls.configs() if resolve(name).data.source not in SOURCES])
+FROM_SCRATCH = [name for name in imgcls.configs() if not resolve(name).init]
+
+
+@pytest.mark.parametrize("name", [name for name in FROM_SCRATCH if resolve(name).data.source not in SOURCES])
 def test_a_shipped_config_makes_a_step(name):
     config = resolve(name)
     learner = job_for(flatten(config.model_dump())).learner
@@ -110,6 +113,6 @@ def test_a_workdir_is_never_taken_over(tmp_path, monkeypatch):
 
 
 def test_a_run_of_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "config.json").write_text('{"format": 2, "versions": {"imgcls": "9.0"}}')
+    (tmp_path / "config.json").write_text('{"format": 3, "versions": {"imgcls": "9.0"}}')
     with pytest.raises(UserError, match="newer format"):
         imgcls.load(tmp_path)

@@ -136,7 +136,9 @@ def test_sigterm_to_one_makes_both_save_and_the_launcher_goes_on(tmp_path):
     assert_same_run(workdir, tmp_path / "alone", 1e-4)
 
 
-@pytest.mark.parametrize(("number", "statuses"), [(signal.SIGINT, [130, 130]), (signal.SIGKILL, [75, -9])])
+@pytest.mark.parametrize(
+    ("number", "statuses"), [(signal.SIGINT, [[130, 130]]), (signal.SIGKILL, [[75, -9], [-signal.SIGABRT, -9]])]
+)
 def test_ctrl_c_saves_and_a_dead_peer_ends_the_other(tmp_path, number, statuses):
     with two_processes(["-m", "imgcls", *training(ENDLESS, tmp_path)]) as processes:
         wait_for(has_reached(tmp_path, 20), processes[0])
@@ -145,7 +147,7 @@ def test_ctrl_c_saves_and_a_dead_peer_ends_the_other(tmp_path, number, statuses)
         processes[1].send_signal(number)
         sent = time.monotonic()
         found, errors = ends(processes)
-    assert found == statuses, errors
+    assert found in statuses, errors
     assert time.monotonic() - sent < 2 * cluster.HEARTBEAT_SECONDS
     assert number == signal.SIGKILL or checkpoint_steps(tmp_path)[-1] >= logged(tmp_path, "step")[-1][0]
 

@@ -56,7 +56,7 @@ SUPERVISE = """
 until grep -qs '"step": 60,' ./*/metrics.jsonl; do squeue -h | grep -q . || exit; sleep 0.05; done
 scancel --signal=TERM 1 # as Slurm does before the time limit
 until [[ $(scontrol show job 1) == *Restarts=1* ]]; do squeue -h | grep -q . || exit; sleep 0.2; done
-while squeue -h | grep -q .; do scontrol update job=1 StartTime=now 2>/dev/null; sleep 1; done
+while squeue -h | grep -q .; do sleep 0.5; done
 scontrol show job 1
 """
 

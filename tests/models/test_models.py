@@ -120,7 +120,10 @@ def test_copies_of_an_image_get_their_own_dropout_and_only_in_training(keys):
 
 
 def test_a_transformer_block_follows_its_equations():
-    block, x = vit.Block(2, 4.0, 0.0, 0.0, 0.0), np.random.default_rng(0).normal(size=(5, 8)).astype("f")
+    block, x = (
+        vit.Block(2, 4.0, "gelu", 1e-6, False, True, 0.0, 0.0, 0.0),
+        np.random.default_rng(0).normal(size=(5, 8)).astype("f"),
+    )
     weights = jax.device_get(block.init(KEY, x[None], False)["params"])
 
     def norm(x):
