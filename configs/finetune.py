@@ -19,7 +19,7 @@ def get_config() -> ConfigDict:
         "vit": {0: 10, 500: 4, 2_000: 2, 5_000: 1},
         "*": {0: 20, 500: 10, 2_000: 6, 10_000: 3, 50_000: 2},
     }
-    config.optim.learning_rate = {"vit": 1e-4, "*": 4e-3}
+    config.optim.learning_rate = {"vit": {0: 1e-5, 500: 3e-5, 5_000: 1e-4}, "*": 4e-3}
     config.optim.update(weight_decay=0.05, warmup_share=0.1, clip_norm=1.0, layer_decay=0.8, freeze_share=0.5)
     config.eval.batch_size = 32
     return config
