@@ -23,7 +23,7 @@ def describe(keys: dict[str, object], batch: int) -> str:
     learner = make_job(config, data, config.data.preprocessing(None)).learner
     shapes = learner.state_shapes()
     state = jax.tree.map(
-        lambda leaf, sharding: leaf.update(sharding=sharding), shapes, devices.layout(shapes, learner.spreads)
+        lambda leaf, sharding: leaf.update(sharding=sharding), shapes, devices.layout(shapes, config.train.spreads)
     )
     images = jax.ShapeDtypeStruct((batch, *config.data.image_size, 3), "uint8", sharding=devices.by_example())
     targets = jax.ShapeDtypeStruct((batch, CLASSES), "float32", sharding=devices.by_example())

@@ -132,6 +132,11 @@ class Train(Section):
     batch_norm_momentum: Annotated[float, Field(gt=0, lt=1)] = 0.9
     patience: Count | None = None
 
+    @property
+    def spreads(self) -> bool:
+        """Whether each device holds only a part of the state."""
+        return self.strategy == "sharded"
+
 
 class Optim(Section):
     name: Literal["sgd", "adam", "adamw", "lamb", "muon"] = "adamw"

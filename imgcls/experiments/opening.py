@@ -59,7 +59,7 @@ class Model:
         from imgcls import devices
         from imgcls.classifier import from_network
 
-        variables = devices.place(self.variables(), spread=self.config.train.strategy == "sharded")
+        variables = devices.place(self.variables(), self.config.train.spreads)
         classifier = from_network(self.spec, variables, self.config.eval.batch_size)
         return dataclasses.replace(classifier, skip_unreadable=self.config.data.skip_unreadable)
 

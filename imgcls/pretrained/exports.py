@@ -1,7 +1,5 @@
 """An export: a folder of safetensors, JSON and StableHLO that needs neither a run nor Orbax."""
 
-import shutil
-import uuid
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from imgcls.errors import UserError
-from imgcls.files import read_json, write_json
+from imgcls.files import new_folder, read_json, write_json
 from imgcls.pretrained.weights import filled, read_tensors
 from imgcls.spec import Spec
 
@@ -41,16 +39,11 @@ def write_export(classifier: "Classifier", folder: Path) -> list[str]:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists already. Choose a new or empty folder for the export.")
     weights = {name: np.ascontiguousarray(value) for name, value in flatten_dict(classifier.variables, sep="/").items()}
-    partial = folder.with_name(f".{uuid.uuid4().hex}.{folder.name}")
-    partial.mkdir(parents=True)
-    try:
+    with new_folder(folder) as partial:
         (partial / WEIGHTS).write_bytes(save(weights))
         (partial / PROGRAM).write_bytes(_program(classifier, weights))
         header = {"format": FORMAT, "imgcls": version("imgcls")}
         write_json(partial / DESCRIPTION, header | classifier.spec.model_dump())
-        partial.replace(folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
     return [DESCRIPTION, WEIGHTS, PROGRAM]
 
 

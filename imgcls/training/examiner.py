@@ -38,10 +38,8 @@ class Examiner:
             few_shot = self._few_shot.score(functools.partial(features_of, classifier, cached=False))
         scores = self._note(progress, validation) if validation else {}
         if few_shot:
-            progress.few_shot, shots = (
-                few_shot,
-                {f"few_shot_{row['shots']}": row["top1"] for row in few_shot["results"]},
-            )
+            progress.few_shot = few_shot
+            shots = {f"few_shot_{row['shots']}": row["top1"] for row in few_shot["results"]}
             say(f"Step {progress.step:,}: " + ", ".join(f"{name} {value:.4f}" for name, value in shots.items()))
             scores |= shots
         return scores

@@ -46,7 +46,7 @@ def resume(job: Job, workdir: Path) -> tuple[Progress, State] | None:
         assert found
         say(f"The best checkpoint, of step {found[0].served_step:,}, cannot be read. The best is chosen anew.")
         found[0].best_step, found[0].best_validation, found[0].evaluations_since_best = None, None, 0
-    return found and (found[0], devices.place(found[1], job.learner.spreads))
+    return found and (found[0], devices.place(found[1], job.config.train.spreads))
 
 
 def fit(
@@ -92,7 +92,7 @@ class _Loop:
         if start is None:
             return initial(np.uint32(self.job.config.seed))
         variables, progress.head, validation = start()
-        state = initial(np.uint32(self.job.config.seed), devices.place(variables, learner.spreads))
+        state = initial(np.uint32(self.job.config.seed), devices.place(variables, self.job.config.train.spreads))
         if scores := self.examiner.examine_start(state, progress, validation):
             self.log.write(0, scores)
         progress.finished = self.job.steps == 0

@@ -55,16 +55,11 @@ class Learner:
     batch_size: int
     frozen: frozenset[Path]
 
-    @property
-    def spreads(self) -> bool:
-        """Whether each device holds only a part of the state."""
-        return self.config.train.strategy == "sharded"
-
     def state_shapes(self) -> State:
         return jax.eval_shape(self.initial_state, jax.ShapeDtypeStruct((), "uint32"))
 
     def state_layout(self) -> Any:
-        return devices.layout(self.state_shapes(), spread=True) if self.spreads else devices.replicated()
+        return devices.layout(self.state_shapes(), spread=True) if self.config.train.spreads else devices.replicated()
 
     def jitted_step(self) -> Any:
         return jax.jit(self.step, donate_argnums=0, out_shardings=(self.state_layout(), devices.replicated()))

@@ -2,8 +2,6 @@
 
 import dataclasses
 import posixpath
-import shutil
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 
@@ -74,8 +72,6 @@ def _list(folder: str) -> dict[str, str]:
 
 
 def _draw(outline: Path, folder: str, names: list[str], source: str) -> None:
-    partial = outline.with_name(f".{uuid.uuid4().hex}")
-
     def make(name: str) -> None:
         path = partial / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -92,12 +88,8 @@ def _draw(outline: Path, folder: str, names: list[str], source: str) -> None:
             path.touch()
 
     try:
-        partial.mkdir()
-        list(threaded_map(make, names))
-        try:
-            partial.rename(outline)
-        except OSError:
-            if not outline.exists():  # else another process was quicker
-                raise
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        with files.new_folder(outline) as partial:
+            list(threaded_map(make, names))
+    except OSError:
+        if not outline.exists():  # else another process was quicker
+            raise
