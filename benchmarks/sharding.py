@@ -21,7 +21,7 @@ def describe(keys: dict[str, object], batch: int) -> str:
     config = resolve(keys | {"train.batch_size": batch})
     data = open_source((np.zeros((CLASSES, 1, 1), np.uint8), np.arange(CLASSES)), config.data)
     learner = make_job(config, data, config.data.preprocessing(None)).learner
-    shapes = learner.state_shapes()
+    shapes = learner.state_shapes
     state = jax.tree.map(
         lambda leaf, sharding: leaf.update(sharding=sharding), shapes, devices.layout(shapes, config.train.spreads)
     )

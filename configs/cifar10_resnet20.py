@@ -17,6 +17,6 @@ def get_config() -> ConfigDict:
     )
     config.augment.update(pad=4, flip=True)
     config.model.update(name="resnet20", zero_last_scale=False)
-    config.train.update(epochs=200, batch_size=128)
+    config.train.update(epochs=200, batch_size=128, cpu_devices=2)
     config.optim.update(name="sgd", learning_rate=0.1, momentum=0.9, weight_decay=1e-4, schedule="step")
     return config

@@ -13,6 +13,6 @@ def get_config() -> ConfigDict:
     config.data.update(image_size=96, crop_ratio=0.875)
     config.augment.update(crop_area=(0.35, 1.0), flip=True)
     config.model.name = "resnet18"
-    config.train.update(epochs=10, batch_size=64)
+    config.train.update(epochs=10, batch_size=64, cpu_devices=2)
     config.optim.update(learning_rate=1e-3, weight_decay=0.05, warmup_share=0.1)
     return config

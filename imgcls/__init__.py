@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from imgcls.classifier import Classifier, Prediction
     from imgcls.config import configs, default_config
     from imgcls.errors import UserError
+    from imgcls.experiments.packing import pack
     from imgcls.experiments.training import train
     from imgcls.experiments.using import embed, export, few_shot, load, predict
     from imgcls.experiments.using import evaluate as eval
@@ -24,6 +25,7 @@ __all__ = [
     "few_shot",
     "inspect",
     "load",
+    "pack",
     "predict",
     "train",
 ]
@@ -41,6 +43,7 @@ _HOMES = {
     "few_shot": "experiments.using:few_shot",
     "inspect": "reporting.inspection:inspect",
     "load": "experiments.using:load",
+    "pack": "experiments.packing:pack",
     "predict": "experiments.using:predict",
     "train": "experiments.training:train",
 }

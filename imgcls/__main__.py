@@ -1,3 +1,25 @@
-from imgcls.cli import main
+"""The `imgcls` program: settings that only a process of our own can have, and then the command line."""
 
-main()
+import gc
+import os
+import sys
+
+HUGE_PAGES = "glibc.malloc.hugetlb=1"
+
+
+def run() -> None:
+    # XLA maps fresh memory for each step on a CPU, which in small pages costs a fifth of the step.
+    # The C library reads the remedy only when a process starts.
+    if sys.platform == "linux" and "GLIBC_TUNABLES" not in os.environ:
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"GLIBC_TUNABLES": HUGE_PAGES})
+    gc.set_threshold(100_000)  # the libraries' imports make a million objects, and no garbage
+    from imgcls.cli import main
+
+    try:
+        main()
+    finally:
+        gc.freeze()  # or Python would search them all again as it exits
+
+
+if __name__ == "__main__":
+    run()

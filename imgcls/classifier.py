@@ -5,6 +5,7 @@ import functools
 import hashlib
 import itertools
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypedDict
 
@@ -13,9 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import expit, softmax
 
-from imgcls import cluster, devices, models, stopping
+from imgcls import cluster, compiling, devices, models, stopping
 from imgcls.augment import normalise
 from imgcls.config import Preprocessing, Task
+from imgcls.config.schema import Eval
 from imgcls.data.dataset import Split
 from imgcls.data.inputs import Images, prepared_inputs
 from imgcls.data.preprocessing import prepared
@@ -23,6 +25,7 @@ from imgcls.errors import UserError
 from imgcls.spec import Spec
 
 DEFAULT_TOP = 5
+CPU_BATCH_PIXELS = 16 * 256**2  # a larger batch takes more memory, and is no faster
 THRESHOLD = 0.5  # from which a label of a multi-label task counts as present
 
 
@@ -44,6 +47,7 @@ class Classifier:
     apply: Callable[[Any, jax.Array], tuple[jax.Array, jax.Array]] = dataclasses.field(repr=False)
     batch_size: int = 128
     skip_unreadable: bool = False
+    precision: str = "float32"
 
     @property
     def class_names(self) -> list[str]:
@@ -59,7 +63,7 @@ class Classifier:
             block = np.zeros((rows.stop - rows.start, *pixels.image_size, pixels.channels), np.uint8)
             for row, image in enumerate(batch[rows]):
                 block[row] = image
-            started = self.apply(self.variables, devices.shard(block)), len(batch)
+            started = _compiled(self.apply)(self.variables, devices.shard(block)), len(batch)
             if pending:
                 yield _fetch(*pending)  # the device works on this batch while the host finishes the last
             pending = started
@@ -113,16 +117,20 @@ class Classifier:
         return np.concatenate([features for _, features in self.outputs(pixels)] or [np.zeros((0, 0), np.float32)])
 
 
-def from_network(spec: Spec, variables: Any, batch_size: int) -> Classifier:
-    apply = _compiled(
-        json.dumps(spec.architecture, sort_keys=True), spec.outputs, spec.task, spec.loss, spec.preprocessing
-    )
-    return Classifier(spec, devices.place(variables), apply, batch_size)
+def from_network(spec: Spec, variables: Any, options: Eval) -> Classifier:
+    shape, pixels, batch_size = json.dumps(spec.architecture, sort_keys=True), spec.preprocessing, options.batch_size
+    apply = _applying(shape, spec.outputs, spec.task, spec.loss, pixels, options.precision)
+    if jax.default_backend() == "cpu":
+        batch_size = min(batch_size, max(CPU_BATCH_PIXELS // math.prod(pixels.image_size), 1) * devices.mesh().size)
+    return Classifier(spec, devices.place(variables), apply, batch_size, precision=options.precision)
+
+
+_compiled = functools.cache(compiling.jit)
 
 
 @functools.cache
-def _compiled(architecture: str, outputs: int, task: Task, loss: str, pixels: Preprocessing) -> Any:
-    network = models.build(json.loads(architecture), outputs)
+def _applying(architecture: str, outputs: int, task: Task, loss: str, pixels: Preprocessing, precision: str) -> Any:
+    network = models.build(json.loads(architecture), outputs, precision)
 
     def apply(variables: Any, images: jax.Array) -> tuple[jax.Array, jax.Array]:
         output: Any = network.apply(variables, normalise(images, pixels.mean, pixels.deviation))

@@ -1,11 +1,16 @@
 """The mesh of the devices of all processes, and how arrays lie on it."""
 
+import contextlib
 import functools
+import os
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from imgcls import compiling
+from imgcls.parallel import THREADS
 
 BATCH_AXIS = "batch"
 LEAST_TO_SPREAD = 2**12  # numbers; smaller arrays cost more to gather than to copy
@@ -14,7 +19,15 @@ LEAST_TO_SPREAD = 2**12  # numbers; smaller arrays cost more to gather than to c
 @functools.cache
 def mesh() -> Mesh:
     """A process's devices lie side by side, so its examples are one stretch of a batch."""
+    compiling.use_cache()  # here, since every use of the devices begins with it
     return Mesh(np.array(sorted(jax.devices(), key=lambda device: device.process_index)), (BATCH_AXIS,))
+
+
+def divide_cpu(count: int) -> None:
+    """Let the cores act as `count` devices, unless JAX has started or has been told a number."""
+    if jax.config.jax_num_cpu_devices < 0 and "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", min(count, THREADS))
 
 
 def replicated() -> NamedSharding:
@@ -56,6 +69,8 @@ def local_rows(size: int) -> slice:
 
 def shard(rows: np.ndarray) -> jax.Array:
     """A batch, from each process's `local_rows` of it."""
+    if not mesh().is_multi_process:
+        return jax.device_put(rows, by_example())  # which takes a third of the time
     size = len(rows) * mesh().size // len(mesh().local_devices)
     return jax.make_array_from_process_local_data(by_example(), rows, (size, *rows.shape[1:]))
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,14 +40,42 @@ def stamp(path: PathLike) -> str:
     return f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
+def size(path: Path) -> int:
+    return cloud.filesystem().size(str(path)) if cloud.is_remote(path) else path.stat().st_size
+
+
+def read_part(path: str, start: int, length: int) -> bytes:
+    if cloud.is_remote(path):
+        return cloud.filesystem().cat_file(path, start, start + length)
+    with open(path, "rb") as file:
+        file.seek(start)
+        return file.read(length)
+
+
 def cache_path(key: str, suffix: str) -> Path:
     """A file in the user's private cache. All that is kept there can be made again."""
-    folder = Path(os.environ.get("IMGCLS_CACHE") or platformdirs.user_cache_dir("imgcls"))
+    return _cache_folder() / (hashlib.sha256(os.fsencode(key)).hexdigest()[:32] + suffix)
+
+
+def private_folder(name: str) -> Path:
+    """A folder in the cache that only this user can change, also if IMGCLS_CACHE is shared."""
+    user = os.geteuid() if os.name == "posix" else None
+    folder = _cache_folder() / f"{name}-{user}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    own, parent = folder.lstat(), folder.parent.stat()
+    is_fixed = parent.st_uid in (0, user) and (not parent.st_mode & 0o022 or parent.st_mode & stat.S_ISVTX)
+    if user is not None and not (own.st_uid == user and not own.st_mode & 0o077 and is_fixed):
+        raise UserError(f"Other users could change or replace {folder}. Set IMGCLS_CACHE to a folder of your own.")
+    return folder
+
+
+def _cache_folder() -> Path:
+    folder = local_path(os.environ.get("IMGCLS_CACHE") or platformdirs.user_cache_dir("imgcls"))
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"Cannot make the cache, {folder}: {error.strerror}. Set IMGCLS_CACHE to a folder.") from error
-    return folder / (hashlib.sha256(os.fsencode(key)).hexdigest()[:32] + suffix)
+    return folder
 
 
 @contextmanager

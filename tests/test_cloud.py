@@ -129,3 +129,10 @@ def test_manifests_and_tfds_records_are_read_from_a_bucket(bucket, tmp_path):
 def test_an_absent_bucket_or_credentials_are_named(bucket):
     assert "gs://absent does not exist" in bucket.run(*training({}, "gs://absent/run"), status=2).stderr
     assert "no credentials" in bucket.run("inspect", "gs://bucket/x", status=2, STORAGE_EMULATOR_HOST="").stderr
+
+
+def test_a_pack_is_written_to_a_bucket_and_read_from_it(bucket, tmp_path):
+    photos = class_folders(tmp_path / "photos")
+    bucket.run("pack", photos, "--out", "gs://bucket/packed")
+    found = json.loads(bucket.run("inspect", "gs://bucket/packed", "--json").stdout)
+    assert (found["splits"]["train"]["class_counts"], found["unreadable"]) == ({"a": 10, "b": 10, "c": 10}, [])

@@ -39,8 +39,8 @@ def _augment_group(
     pad_key, flip_key, jitter_key, random_key, erase_key, mix_key = jax.random.split(key, 6)
     images = images.astype(jnp.float32)
     if options.pad:
-        images = _each(geometry.pad_and_crop, pad_key, images, options.pad)
-    if options.flip:
+        images = _each(geometry.pad_and_crop, pad_key, images, options.pad, options.pad_with == "mirror")
+    if options.flip is True:  # alternate flips follow the epoch, so the batches come with them
         images = _each(geometry.flip, flip_key, images)
     if options.warp:
         images = _each(geometry.warp, jax.random.fold_in(pad_key, 1), images, options.warp)

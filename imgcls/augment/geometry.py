@@ -9,13 +9,18 @@ from jax.typing import ArrayLike
 FILL = 128.0
 
 
-def pad_and_crop(key: Array, image: Array, pad: int) -> Array:
+def pad_and_crop(key: Array, image: Array, pad: int, mirrored: bool = False) -> Array:
     top, left = jax.random.randint(key, (2,), 0, 2 * pad + 1)
-    return jax.lax.dynamic_slice(jnp.pad(image, ((pad, pad), (pad, pad), (0, 0))), (top, left, 0), image.shape)
+    padded = jnp.pad(image, ((pad, pad), (pad, pad), (0, 0)), "reflect" if mirrored else "constant")
+    return jax.lax.dynamic_slice(padded, (top, left, 0), image.shape)
 
 
 def flip(key: Array, image: Array) -> Array:
-    return jnp.where(jax.random.bernoulli(key), image[:, ::-1], image)
+    return flip_if(jax.random.bernoulli(key), image)
+
+
+def flip_if(wanted: Array, image: Array) -> Array:
+    return jnp.where(wanted, image[:, ::-1], image)
 
 
 def warp(key: Array, image: Array, strength: float) -> Array:

@@ -129,6 +129,22 @@ def inspect(
     print(json.dumps(findings) if as_json else printing.inspection(findings))
 
 
+@app.command(epilog=OVERRIDES.format("data.skip_unreadable=true"))
+def pack(
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP)],
+    out: Annotated[str, typer.Option(metavar="DIR", help="A new folder.")],
+    size: Annotated[int, typer.Option(metavar="PIXELS", help="The most that a shorter side keeps.")] = 256,
+    quality: Annotated[int, typer.Option(metavar="1-100", help="Of the JPEGs of shrunk images.")] = 90,
+    as_json: Json = False,
+) -> None:
+    """Shrink a source into records that train faster. The same command again resumes."""
+    packed = imgcls.pack(source, out, size, quality, context.obj)
+    sizes = ", ".join(f"{count:,} {name}" for name, count in packed["counts"].items())
+    line = f"Packed {sizes} images into {packed['bytes'] / 1e6:,.1f} MB in {printing.text(out)}."
+    print(json.dumps(packed) if as_json else line)
+
+
 @app.command(epilog=OVERRIDES.format("train.epochs=5"))
 def configs(
     context: typer.Context,

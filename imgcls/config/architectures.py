@@ -32,6 +32,7 @@ SHAPE_KEYS |= {"patch_size", "width", "depth", "heads", "mlp_ratio"}
 NAMED: dict[str, dict[str, Any]] = {
     "linear": {"family": "linear"},
     "cnn": {"family": "cnn", "widths": (32, 64), "depth": 1, "hidden_width": 0, "dropout": 0.0},
+    "quicknet": {"family": "quicknet", "widths": (64, 128, 256), "depth": 2, "dropout": 0.0},
     "alexnet": {"family": "alexnet", "hidden_width": 4096, "dropout": 0.5},
     **{name: _VGG | {"depths": depths, "batch_norm": False} for name, depths in _VGG_DEPTHS.items()},
     **{f"{name}_bn": _VGG | {"depths": depths, "batch_norm": True} for name, depths in _VGG_DEPTHS.items()},
@@ -92,11 +93,12 @@ def _check_same_shape(wanted: Mapping[str, Any], inherited: Mapping[str, Any], c
 
 def _check(result: Mapping[str, Any], config: Config) -> None:
     patch = result.get("patch_size", 1)
-    for key, size in {"data": config.data.image_size, "train": config.train.image_size or ()}.items():
-        if any(side % patch for side in size):
-            raise UserError(f"{key}.image_size {size} is not a multiple of the patch size, {patch}.")
-    if config.train.image_size and result["family"] not in ("resnet", "vit", "googlenet"):
-        raise UserError(f"train.image_size does not apply to a {result['family']}, whose weights fit one size.")
+    sizes = [("data.image_size", config.data.image_size), ("train.image_size", config.train.image_size)]
+    for key, size in [*sizes, *(("train.early_sizes", size) for size in config.train.early_sizes or ())]:
+        if size and any(side % patch for side in size):
+            raise UserError(f"{key} {size} is not a multiple of the patch size, {patch}.")
+        if size and key != "data.image_size" and result["family"] not in ("resnet", "vit", "googlenet", "quicknet"):
+            raise UserError(f"{key} does not apply to a {result['family']}, whose weights fit one size.")
     if config.train.rematerialise and result["family"] not in ("resnet", "vit"):
         raise UserError(f"train.rematerialise is for the blocks of a ResNet or a ViT, not for a {result['family']}.")
     if "depths" in result and len(result["depths"]) != len(result["widths"]):

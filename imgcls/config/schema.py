@@ -13,6 +13,7 @@ from pydantic import PositiveInt as Count
 AUTO = "auto"  # a value that follows `init`
 
 Task = Literal["multiclass", "multilabel", "binary"]
+Precision = Literal["float32", "bfloat16"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Part = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -74,7 +75,8 @@ class Data(Preprocessing):
 class Augment(Section):
     crop_area: tuple[Annotated[float, Field(gt=0, le=1)], Share] | None = None
     pad: Whole = 0
-    flip: bool = False
+    pad_with: Literal["black", "mirror"] = "black"
+    flip: bool | Literal["alternate"] = False
     warp: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
     color_jitter: Share = 0.0
     randaugment: tuple[Count, Annotated[float, Field(ge=0, le=20)]] | None = None
@@ -120,14 +122,17 @@ class Train(Section):
     epochs: Positive = 10.0
     steps: Whole | None = None
     image_size: Size | None = None
+    early_sizes: Annotated[tuple[Size, ...], OneOrMore] | None = None
+    early_share: Part = 0.75
     batch_size: Count = 128
     accumulate: Count = 1
     strategy: Literal["jit", "pmap", "sharded"] = "jit"
+    cpu_devices: Count = 1
     rematerialise: bool = False
     loss: Literal["softmax", "sigmoid"] | None = None
     label_smoothing: Part = 0.0
     class_weights: Literal["balanced"] | dict[str, Amount] | None = None
-    precision: Literal["float32", "bfloat16"] = "float32"
+    precision: Precision = "float32"
     average_decay: Annotated[float, Field(gt=0, lt=1)] | None = None
     batch_norm_momentum: Annotated[float, Field(gt=0, lt=1)] = 0.9
     patience: Count | None = None
@@ -145,6 +150,7 @@ class Optim(Section):
     nesterov: bool = False
     beta2: Part = 0.999
     epsilon: Positive | None = None
+    muon_steps: Count = 5
     weight_decay: Amount = 0.0
     decay_patterns: Annotated[tuple[str, ...], OneOrMore] = ("*/kernel",)
     clip_norm: Positive | None = None
@@ -161,6 +167,7 @@ class Optim(Section):
 class Eval(Section):
     every_steps: Count | None = None
     batch_size: Count = 128
+    precision: Precision = "float32"
     metric: Literal["loss", "top1", "balanced_accuracy", "f1", "roc_auc", "pr_auc", "map", "exact_match"] | None = None
 
 
@@ -178,6 +185,7 @@ class Checkpoint(Section):
 
 class Log(Section):
     every_steps: Count = 50
+    profile_steps: Count | None = None
 
 
 class Config(Section):
@@ -194,6 +202,11 @@ class Config(Section):
     few_shot: FewShot = FewShot()
     checkpoint: Checkpoint = Checkpoint()
     log: Log = Log()
+
+    @property
+    def training_size(self) -> tuple[int, int]:
+        """Once the early sizes are over."""
+        return self.train.image_size or self.data.image_size
 
 
 def _annotations(section: type[Section], prefix: str = "") -> dict[str, Any]:

@@ -45,11 +45,11 @@ def validate(flat: Mapping[str, Any], waits: bool = False) -> Config:
         raise UserError(f"{key} cannot be {flat[key]!r}: {reason[0].lower()}{reason[1:]}.") from None
     if not waits and config.model.name != AUTO:
         architecture(config)
-    _check_combinations(config)
+    _check_combinations(config, waits)
     return config
 
 
-def _check_combinations(config: Config) -> None:
+def _check_combinations(config: Config, waits: bool) -> None:
     data, train, area = config.data, config.train, config.augment.crop_area
     if not config.init and (config.head.start == "probe" or train.steps == 0):
         raise UserError("head.start 'probe' and train.steps 0 need a MODEL to start from. Set init.")
@@ -65,5 +65,8 @@ def _check_combinations(config: Config) -> None:
         raise UserError(f"train.accumulate {train.accumulate} does not divide train.batch_size {train.batch_size}.")
     if config.task:
         loss_and_metric(config, config.task)
+    for size in train.early_sizes or ():
+        if any(side > last for side, last in zip(size, config.training_size, strict=True)) and not waits:
+            raise UserError(f"train.early_sizes has {size}, which is larger than the last, {config.training_size}.")
     if area and area[0] > area[1]:
         raise UserError(f"augment.crop_area {area} must give the smaller share first.")

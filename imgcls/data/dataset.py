@@ -38,6 +38,7 @@ class Split:
     columns: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # a table's other columns
     groups: np.ndarray | None = None  # [examples] of str; examples of one group stay in one split
     facts: np.ndarray | None = None  # [examples] of `images.FACTS`, once checked
+    originals: np.ndarray | None = None  # [examples]: in packed data, the digests of what was packed
     skipped: tuple[str, ...] = ()  # a message for each unreadable image that was left out
 
     def __len__(self) -> int:
@@ -52,11 +53,16 @@ class Split:
             columns={name: values[positions] for name, values in self.columns.items()},
             groups=None if self.groups is None else self.groups[positions],
             facts=None if self.facts is None else self.facts[positions],
+            originals=None if self.originals is None else self.originals[positions],
         )
 
     def fact(self, name: str) -> np.ndarray:
         assert self.facts is not None, "the split has not been checked"
         return self.facts[name]
+
+    def identities(self) -> np.ndarray:
+        """A digest that tells each image from the others, and stays the same when it is packed."""
+        return self.fact("digest") if self.originals is None else self.originals
 
     def class_counts(self) -> np.ndarray:
         """Examples by class. A soft label counts in part for each of its classes."""

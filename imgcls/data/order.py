@@ -8,7 +8,7 @@ import numpy as np
 from imgcls.config import Data
 from imgcls.data.dataset import Split
 
-ORDER_STREAM, CROP_STREAM = 0, 1  # keep the seed's uses independent
+ORDER_STREAM, CROP_STREAM, FLIP_STREAM = range(3)  # keep the seed's uses independent
 
 
 def batch_order(split: Split, batch_size: int, seed: int, options: Data) -> Callable[[int], np.ndarray]:
@@ -37,6 +37,12 @@ def batch_order(split: Split, batch_size: int, seed: int, options: Data) -> Call
         return batch if block_size == 1 else batch[np.argsort(places % options.lanes, kind="stable")]
 
     return positions
+
+
+def alternate_flips(size: int, batch_size: int, seed: int) -> Callable[[int, np.ndarray], np.ndarray]:
+    """From a step and its examples to whether each is flipped: by lot at first, then in every other epoch."""
+    lots = np.random.default_rng([seed, FLIP_STREAM]).integers(2, size=size, dtype=np.uint8)
+    return lambda step, positions: lots[positions] != step * batch_size // size % 2
 
 
 def _deal_blocks(random: np.random.Generator, blocks: np.ndarray, lanes: np.ndarray, window: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Bring images to a model's size. Evaluation's resize is Pillow's, as it is for published weights."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 
@@ -54,9 +55,34 @@ def prepare(raw: Raw, options: Preprocessing) -> np.ndarray:
     if isinstance(raw, np.ndarray) and (raw.shape, raw.dtype) == (shape, np.uint8) and options.crop_ratio in (1, None):
         return raw
     image = decode(raw, options.channels, options.bit_depth)
-    box = central_box(image.height, image.width, options)
+    return resized(image, central_box(image.height, image.width, options), options)
+
+
+def resized(image: Image.Image, box: Box, options: Preprocessing) -> np.ndarray:
     image = image.resize(options.image_size[::-1], Image.Resampling[options.interpolation.upper()], box)
-    return np.asarray(image).reshape(shape)
+    return np.asarray(image).reshape(*options.image_size, options.channels)
+
+
+def quickly_resized(pixels: np.ndarray, options: Preprocessing) -> np.ndarray:
+    """Close to `resized`, for training. OpenCV only interpolates, so what it would alias is blurred away first."""
+    import cv2
+
+    scales = (old / new for old, new in zip(pixels.shape, options.image_size, strict=False))
+    down, across = (_blur(scale, options.interpolation) for scale in scales)
+    if len(down) > 1 or len(across) > 1:
+        pixels = cv2.sepFilter2D(pixels, -1, across, down)
+    method = {"bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}[options.interpolation]
+    return cv2.resize(pixels, options.image_size[::-1], interpolation=method).reshape(*options.image_size, -1)
+
+
+@functools.lru_cache(maxsize=4096)
+def _blur(scale: float, interpolation: str) -> np.ndarray:
+    """Pillow's filter for shrinking by `scale`, at whole pixels."""
+    reach = math.ceil(scale * (1 if interpolation == "bilinear" else 2)) - 1 if scale > 1 else 0
+    x = abs(np.arange(-reach, reach + 1, dtype=np.float32)) / scale
+    cubic = np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, -0.5 * (x - 1) * (x - 2) ** 2)  # Keys, 1981
+    weights = 1 - x if interpolation == "bilinear" else cubic
+    return weights / weights.sum()
 
 
 def prepared(split: Split, options: Preprocessing) -> Iterator[np.ndarray]:

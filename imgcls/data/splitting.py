@@ -71,7 +71,7 @@ def assign(split: Split, shares: list[float], seed: int) -> np.ndarray:
 
 def units(split: Split, seed: int) -> np.ndarray:
     """Number the sets of examples that shared bytes or a shared group tie together, in a seeded order."""
-    digests = split.fact("digest")
+    digests = split.identities()
     distinct, image_of = np.unique(digests, return_inverse=True)
     unit_of = image_of
     if split.groups is not None:

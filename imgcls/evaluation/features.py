@@ -36,4 +36,4 @@ def features_of(classifier: Classifier, split: Split, cached: bool = True) -> np
 
 def _identity(classifier: Classifier) -> str:
     described = classifier.spec.model_dump_json(include={"preprocessing", "architecture"})
-    return f"{CACHE_FORMAT} {described} {weights_digest(classifier.variables)}"
+    return f"{CACHE_FORMAT} {described} {classifier.precision} {weights_digest(classifier.variables)}"

@@ -69,7 +69,7 @@ def _chosen(model: Model, data: Source | None, wanted: str | None, task: Task | 
 
 def provenance(name: str, split: Split, trained: np.ndarray | None) -> dict[str, Any]:
     """Which split was scored, and how many of its images were, byte for byte, among those `trained` on, if known."""
-    return {"split": name, "trained_on": None if trained is None else int(np.isin(split.fact("digest"), trained).sum())}
+    return {"split": name, "trained_on": None if trained is None else int(np.isin(split.identities(), trained).sum())}
 
 
 def _only(dataset: Dataset, name: str) -> Dataset:
@@ -103,7 +103,7 @@ def _recorded(dataset: Dataset, name: str, run: Run, options: Data) -> Dataset:
     dataset = _checked(dataclasses.replace(dataset, splits={name: split}), name, options)
 
     split, digests = dataset.splits[name], dict(zip(record["ids"], record["digests"], strict=True))
-    pairs = zip(split.ids.tolist(), split.fact("digest").tolist(), strict=True)
+    pairs = zip(split.ids.tolist(), split.identities().tolist(), strict=True)
     if changed := [identity for identity, digest in pairs if digests[identity] != digest]:
         raise UserError(f"{listing(changed, 3)} changed since the run began. {_CHANGED}")
     split = dataclasses.replace(split, skipped=(*split.skipped, *record["skipped"]))

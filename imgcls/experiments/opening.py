@@ -35,6 +35,7 @@ ADJUSTABLE = [
     "data.label_columns",
     "data.label_separator",
     "eval.batch_size",
+    "eval.precision",
     *OWN_SOURCE,
 ]
 
@@ -60,7 +61,7 @@ class Model:
         from imgcls.classifier import from_network
 
         variables = devices.place(self.variables(), self.config.train.spreads)
-        classifier = from_network(self.spec, variables, self.config.eval.batch_size)
+        classifier = from_network(self.spec, variables, self.config.eval)
         return dataclasses.replace(classifier, skip_unreadable=self.config.data.skip_unreadable)
 
 

@@ -20,10 +20,18 @@ from imgcls.errors import UserError, listing
 from imgcls.experiments import locks
 from imgcls.files import read_json, write_json
 
-FORMAT = 2  # 1 lacks `started_from` and later keys, which then have their defaults
+FORMAT = 3  # 1 lacks `started_from`; 1 and 2 lack later keys, which then have their defaults
 LIBRARIES = ("imgcls", "jax", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")
 # These may change on resuming. A source may move, since the data is compared by its content.
-HARMLESS = ("log.*", "checkpoint.*", "eval.batch_size", "train.strategy", "train.rematerialise", "data.source")
+HARMLESS = (
+    "log.*",
+    "checkpoint.*",
+    "eval.batch_size",
+    "train.strategy",
+    "train.cpu_devices",
+    "train.rematerialise",
+    "data.source",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,7 +141,7 @@ def _record_splits(folder: Path, source: Dataset, dataset: Dataset) -> None:
         record = {
             "origin": name if name in source.splits else "train",
             "ids": split.ids.tolist(),
-            "digests": split.fact("digest").tolist(),
+            "digests": split.identities().tolist(),
             "skipped": split.skipped,
         }
         write_json(folder / f"{name}.json", record)

@@ -38,6 +38,10 @@ def train(
     with stopping.watching():
         values, source = _located(values_of(config, overrides), data)
         cluster.join()
+        if (count := settle(values).train.cpu_devices) > 1 and cluster.count == 1:
+            from imgcls import devices
+
+            devices.divide_cpu(count)
         return _train(values, source, any_path(workdir))
 
 
@@ -140,7 +144,7 @@ def _summary(job: "Job", dataset: Dataset, folder: Path, progress: "Progress") -
         "head": progress.head,
         "few_shot": progress.few_shot,
     }
-    trained = dataset.splits["train"].fact("digest")
+    trained = dataset.splits["train"].identities()
     for name, metrics in scores.items():
         summary[name] = metrics | provenance(name, dataset.splits[name], trained) if metrics else None
     return summary

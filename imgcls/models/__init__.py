@@ -12,6 +12,7 @@ from imgcls.models.cnn import CNN
 from imgcls.models.googlenet import GoogLeNet
 from imgcls.models.layers import Network, Output
 from imgcls.models.linear import Linear
+from imgcls.models.quicknet import QuickNet
 from imgcls.models.resnet import ResNet
 from imgcls.models.vgg import VGG
 from imgcls.models.vit import ViT
@@ -21,6 +22,7 @@ __all__ = ["Network", "Output", "build", "initial_variables"]
 FAMILIES: dict[str, type[Network]] = {
     "linear": Linear,
     "cnn": CNN,
+    "quicknet": QuickNet,
     "alexnet": AlexNet,
     "vgg": VGG,
     "googlenet": GoogLeNet,

@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 
 from imgcls.devices import pmap_axis
 from imgcls.errors import UserError
+from imgcls.models import cpu
 
 HE_NORMAL = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 LECUN_NORMAL = nn.initializers.lecun_normal()
@@ -51,21 +52,21 @@ class Network(nn.Module):
 
 
 def convolve(
-    x: Array, width: int, size: int, name: str, stride: int = 1, padding: int | None = None, bias: bool = False
+    x: Array,
+    width: int,
+    size: int,
+    name: str,
+    stride: int = 1,
+    padding: int | None = None,
+    bias: bool = False,
+    initializer: nn.initializers.Initializer = HE_NORMAL,
 ) -> Array:
     """Padded alike on all sides, as in PyTorch. `SAME` would shift strided layers on even sizes."""
     padding = size // 2 if padding is None else padding
     _check_fit(x, size - 2 * padding)
-    layer = nn.Conv(
-        width, (size, size), stride, padding, use_bias=bias, kernel_init=HE_NORMAL, dtype=x.dtype, name=name
-    )
-    _, rows, columns, _ = x.shape
-    if min(rows, columns) >= size or (stride, padding) != (1, size // 2) or jax.default_backend() != "cpu":
-        return layer(x)
-    # XLA's CPU convolution is over ten times slower on a map smaller than its kernel, so the map is grown with zeros.
-    grown = jnp.pad(x, ((0, 0), (0, max(size - rows, 0)), (0, max(size - columns, 0)), (0, 0)))
-    keep = jax.lax.optimization_barrier  # or XLA would fold the zeros back into the convolution
-    return keep(layer(keep(grown)))[:, :rows, :columns]
+    fast = (lambda x, kernel, *_, **__: cpu.convolve(x, kernel, stride, padding)) if cpu.suits(x) else None
+    options: dict[str, Any] = {"use_bias": bias, "kernel_init": initializer, "conv_general_dilated": fast}
+    return nn.Conv(width, (size, size), stride, padding, dtype=x.dtype, name=name, **options)(x)
 
 
 def batch_norm(x: Array, train: bool, name: str, scale: float = 1.0, epsilon: float = 1e-5) -> Array:
@@ -82,6 +83,17 @@ def batch_norm(x: Array, train: bool, name: str, scale: float = 1.0, epsilon: fl
     return layer(x, use_running_average=not train)
 
 
+def standardise(x: Array, train: bool, name: str, epsilon: float) -> Array:
+    """BatchNorm with nothing to learn."""
+    options: dict[str, Any] = {"use_scale": False, "use_bias": False, "axis_name": pmap_axis(), "name": name}
+    return nn.BatchNorm(momentum=0.0, epsilon=epsilon, dtype=x.dtype, **options)(x, use_running_average=not train)
+
+
+def gelu(x: Array) -> Array:
+    """The exact form. Flax's goes through erfc, which is slower."""
+    return x * (0.5 + 0.5 * jax.lax.erf(x * 0.5**0.5))
+
+
 def dense(
     x: Array, width: int, name: str, initializer: nn.initializers.Initializer = LECUN_NORMAL, bias: bool = True
 ) -> Array:
@@ -90,6 +102,8 @@ def dense(
 
 def max_pool(x: Array, size: int, stride: int, padding: tuple[int, int] = (0, 0)) -> Array:
     _check_fit(x, size - sum(padding))
+    if cpu.suits(x):
+        return cpu.max_pool(x, size, stride, padding)
     return nn.max_pool(x, (size, size), (stride, stride), (padding, padding))
 
 

@@ -1,6 +1,5 @@
 """The Vision Transformer (Dosovitskiy et al., 2020), with the variations of Beyer et al. (2022)."""
 
-import functools
 from collections.abc import Callable
 
 import flax.linen as nn
@@ -8,12 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from imgcls.models.layers import Network, branch_rates, dense, drop, drop_branch
+from imgcls.models.attention import attend
+from imgcls.models.layers import Network, branch_rates, dense, drop, drop_branch, gelu
 from imgcls.models.positions import resample, sincos_positions
 
 XAVIER = nn.initializers.xavier_uniform()
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "gelu": functools.partial(nn.gelu, approximate=False),
+    "gelu": gelu,
     "gelu_tanh": nn.gelu,
     "gelu_sigmoid": lambda x: x * nn.sigmoid(1.702 * x),
     "swiglu": lambda x: nn.silu(x[..., : x.shape[-1] // 2]) * x[..., x.shape[-1] // 2 :],
@@ -41,9 +41,7 @@ class Block(nn.Module):
         y = layer_norm(x, self.epsilon, "attention_norm")
         y = dense(y, 3 * width, "query_key_value", XAVIER, self.attention_bias)
         query, key, value = jnp.unstack(y.reshape(batch, tokens, 3, self.heads, -1), axis=2)
-        scores = jnp.einsum("bqhd,bkhd->bhqk", query * query.shape[-1] ** -0.5, key)
-        weights = nn.softmax(scores.astype(jnp.float32)).astype(x.dtype)
-        y = jnp.einsum("bhqk,bkhd->bqhd", drop(weights, self.attention_dropout, train), value)
+        y = attend(query, key, value, self.attention_dropout, train)
         x += self._branch(dense(y.reshape(x.shape), width, "attention_out", XAVIER), "attention_scale", train)
 
         y = dense(layer_norm(x, self.epsilon, "mlp_norm"), max(round(self.mlp_ratio * width), 1), "mlp_in", XAVIER)

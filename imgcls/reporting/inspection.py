@@ -81,7 +81,8 @@ def _sizes(dataset: Dataset) -> dict[str, dict[str, int]]:
 def _duplicates(dataset: Dataset) -> dict[str, list[list[str]]]:
     """The ids of byte-identical images that lie in different splits, and of those that have different labels."""
     splits = list(dataset.splits.values())
-    _, image_of, copies = np.unique(_facts(dataset, "digest"), return_inverse=True, return_counts=True)
+    identities = np.concatenate([split.identities() for split in dataset.splits.values()])
+    _, image_of, copies = np.unique(identities, return_inverse=True, return_counts=True)
     ids = np.concatenate([split.ids for split in splits])
     side = np.repeat(np.arange(len(splits)), [len(split) for split in splits])
     labels = vstack([split.labels for split in splits], format="csr").sorted_indices()

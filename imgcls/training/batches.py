@@ -3,47 +3,94 @@
 Either way, a process reads only the images of its own rows.
 """
 
-from collections.abc import Generator
-from contextlib import closing
+import functools
+import itertools
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, closing, nullcontext
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from imgcls import devices
+from imgcls.augment.geometry import flip_if
 from imgcls.config import Config, Preprocessing
 from imgcls.data.dataset import Split
-from imgcls.data.order import batch_order
+from imgcls.data.order import alternate_flips, batch_order
 from imgcls.data.pipeline import training_images
 from imgcls.data.preprocessing import megabytes, prepared_array
+from imgcls.parallel import ahead
 from imgcls.training.step import Batch
+
+Size = tuple[int, int]
 
 
 def is_resident(split: Split, config: Config) -> bool:
-    size = megabytes(split, _for_training(config.data, config))
+    size = megabytes(split, _sized(config.data, config.training_size))
     return not config.augment.crop_area and size <= config.data.resident_megabytes
 
 
+def stages(config: Config, steps: range) -> list[tuple[range, Size]]:
+    """The `steps` that are left of a run, by their image size. The early sizes last equally long."""
+    early = config.train.early_sizes or ()
+    ends = [round(config.train.early_share * steps.stop * (number + 1) / len(early)) for number in range(len(early))]
+    spans = [range(max(start, steps.start), end) for start, end in zip([0, *ends], [*ends, steps.stop], strict=True)]
+    return [stage for stage in zip(spans, [*early, config.training_size], strict=True) if stage[0]]
+
+
 def batches(
-    split: Split, config: Config, preprocessing: Preprocessing, batch_size: int, steps: range
+    split: Split,
+    config: Config,
+    pixels: Preprocessing,
+    batch_size: int,
+    steps: range,
+    starved: Callable[[], AbstractContextManager[Any]] = nullcontext,
 ) -> Generator[Batch, None, None]:
-    pixels, order = _for_training(preprocessing, config), batch_order(split, batch_size, config.seed, config.data)
+    """`steps` end where the run does. A wait for a batch that is not ready lies within `starved`."""
+    order = batch_order(split, batch_size, config.seed, config.data)
     places = devices.local_places(batch_size, config.augment.group_size)
+    flips = alternate_flips(len(split), batch_size, config.seed) if config.augment.flip == "alternate" else None
 
-    def targets(positions: np.ndarray) -> jax.Array:
-        return devices.shard(split.labels[positions].toarray())
+    def labelled(step: int, positions: np.ndarray, images: jax.Array) -> Batch:
+        return Batch(
+            _flipped(devices.shard(flips(step, positions)), images) if flips else images,
+            devices.shard(split.labels[positions].toarray()),
+        )
 
-    if is_resident(split, config):
-        resident = devices.gathered(devices.shard(prepared_array(split.take(devices.local_places(len(split))), pixels)))
-        gather = jax.jit(lambda images, positions: images[positions], out_shardings=devices.by_example())
-        for positions in (order(step)[places] for step in steps):
-            yield Batch(gather(resident, devices.shard(positions)), targets(positions))
-    else:
+    def streamed() -> Generator[tuple[int, np.ndarray, jax.Array], None, None]:
         distinct, repeats = np.unique(places, return_inverse=True)
         rows = slice(None) if np.array_equal(distinct, places) else repeats  # a slice copies nothing
-        with closing(training_images(split, order, distinct, steps, config, pixels)) as stream:
-            for positions, images in stream:
-                yield Batch(devices.shard(images[rows]), targets(positions[rows]))
+        for span, size in stages(config, steps):
+            with closing(training_images(split, order, distinct, span, config, _sized(pixels, size))) as stream:
+                for step, (positions, images) in enumerate(stream, span.start):
+                    yield step, positions[rows], devices.shard(images[rows])
+
+    if not is_resident(split, config):
+        # The thread only copies: programs must start in the same order in every process.
+        with closing(streamed()) as stream, closing(ahead(stream, starved)) as ready:
+            yield from itertools.starmap(labelled, ready)
+        return
+    own = prepared_array(split.take(devices.local_places(len(split))), _sized(pixels, config.training_size))
+    resident = devices.gathered(devices.shard(own))
+    del own
+    for span, size in stages(config, steps):
+        gather = jax.jit(functools.partial(_gather, size, pixels.interpolation), out_shardings=devices.by_example())
+        for step in span:
+            positions = order(step)[places]
+            yield labelled(step, positions, gather(resident, devices.shard(positions)))
 
 
-def _for_training(pixels: Preprocessing, config: Config) -> Preprocessing:
-    return pixels.model_copy(update={"image_size": config.train.image_size or pixels.image_size})
+_flipped = jax.jit(jax.vmap(flip_if))
+
+
+def _gather(size: Size, interpolation: str, images: jax.Array, positions: jax.Array) -> jax.Array:
+    chosen = images[positions]
+    if chosen.shape[1:3] == size:
+        return chosen
+    shape = (len(chosen), *size, chosen.shape[-1])
+    return jax.image.resize(chosen.astype(jnp.float32), shape, interpolation).round().clip(0, 255).astype(jnp.uint8)
+
+
+def _sized(pixels: Preprocessing, size: Size) -> Preprocessing:
+    return pixels.model_copy(update={"image_size": size})

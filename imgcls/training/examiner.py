@@ -58,7 +58,7 @@ class Examiner:
             list(classifier.outputs(itertools.islice(classifier.read(split), classifier.batch_size)))
 
     def _classifier(self, state: State) -> Classifier:
-        return from_network(self._job.spec, state.served, self._job.config.eval.batch_size)
+        return from_network(self._job.spec, state.served, self._job.config.eval)
 
     def _images(self, classifier: Classifier, split: Split) -> Iterator[np.ndarray | None]:
         """They are kept after their first use, if they fit."""

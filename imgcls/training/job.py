@@ -55,11 +55,11 @@ def make_job(
 
     loss, metric = loss_and_metric(config, task)
     shape = architecture(config, inherited)
-    shape = resizable(shape, config.data.image_size) if options.image_size else shape
+    shape = resizable(shape, config.data.image_size) if options.image_size or options.early_sizes else shape
     spec = Spec(task=task, classes=dataset.classes, preprocessing=preprocessing, architecture=shape, loss=loss)
     network = models.build(spec.architecture, spec.outputs, options.precision, options.rematerialise)
-    part = (batch_size // options.accumulate, *(options.image_size or config.data.image_size), config.data.channels)
-    sizes = _parameter_sizes(network, part, train=steps > 0)
+    for size in (*(options.early_sizes or ()), config.training_size):  # each may be too small for the network
+        sizes = _parameter_sizes(network, (batch_size // options.accumulate, *size, config.data.channels), steps > 0)
     layers = layer_numbers(list(sizes))
     schedule = make_schedule(config.optim, steps)
     learner = Learner(

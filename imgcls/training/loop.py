@@ -16,20 +16,25 @@ from imgcls import cluster, devices, stopping
 from imgcls.errors import UserError
 from imgcls.evaluation.few_shot import Trials
 from imgcls.progress import Advance, say, track
-from imgcls.training.batches import batches, is_resident
+from imgcls.training.batches import batches, is_resident, stages
 from imgcls.training.checkpoints import Checkpoints, read_arrays, read_latest
 from imgcls.training.examiner import Examiner
 from imgcls.training.job import Job
 from imgcls.training.log import Log, open_log
+from imgcls.training.meter import Meter
+from imgcls.training.profiling import traced
 from imgcls.training.progress import Progress
 from imgcls.training.serving import read_served
-from imgcls.training.step import State
+from imgcls.training.step import Batch, State
 from imgcls.training.transfer import Start
+
+Step = Callable[[State, Batch], tuple[State, Any]]
+STEPS_BEFORE_A_TRACE = 3  # which are slower than the rest
 
 
 def resume(job: Job, workdir: Path) -> tuple[Progress, State] | None:
     """From the latest checkpoint that is whole and whose best is whole; failing that, without the best."""
-    folder, shapes = workdir / "checkpoints", job.learner.state_shapes()
+    folder, shapes = workdir / "checkpoints", job.learner.state_shapes
 
     def read(progress: Progress) -> State:
         return State(**read_arrays(folder, progress.step, shapes._asdict()))
@@ -61,7 +66,7 @@ def fit(
     checkpoints = Checkpoints(workdir / "checkpoints", progress if saved else None)
     logged = progress.step - (progress.unreviewed is not None) if saved else -1
     with open_log(workdir, logged) as log:
-        loop = _Loop(job, progress, examiner, checkpoints, log, time.monotonic() - progress.seconds)
+        loop = _Loop(job, workdir, progress, examiner, checkpoints, log, time.monotonic() - progress.seconds)
         try:
             state = saved[1] if saved else loop.begin(start)
             if not progress.finished:
@@ -80,11 +85,13 @@ def fit(
 @dataclasses.dataclass
 class _Loop:
     job: Job
+    workdir: Path
     progress: Progress
     examiner: Examiner
     checkpoints: Checkpoints
     log: Log
     began: float
+    traced: tuple[int, ...] = ()  # the steps at which a trace begins and ends
 
     def begin(self, start: Callable[[], Start] | None) -> State:
         learner, progress = self.job.learner, self.progress
@@ -102,18 +109,19 @@ class _Loop:
     def run(self, state: State) -> None:
         job, progress, learner = self.job, self.progress, self.job.learner
         self._announce()
-        steps = range(progress.step, max(job.steps, progress.step + 1))
-        with contextlib.closing(
-            batches(job.train, job.config, job.spec.preprocessing, learner.batch_size, steps)
-        ) as stream:
+        steps, meter = range(progress.step, max(job.steps, progress.step + 1)), Meter(job.config.train.precision)
+        if length := job.config.log.profile_steps:
+            self.traced = (begin := min(steps.start + STEPS_BEFORE_A_TRACE, steps[-1])), begin + length
+        feed = batches(job.train, job.config, job.spec.preprocessing, learner.batch_size, steps, meter.starved)
+        with contextlib.closing(feed) as stream:
             first = next(stream)
-            step, remaining = learner.jitted_step().lower(state, first).compile(), itertools.chain([first], stream)
+            step, remaining = self._compiled_step(state, first, steps, meter), itertools.chain([first], stream)
             self.examiner.warm_up(state)
             with track("Training", job.steps, progress.step) as advance, stopping.unsaved_work():
                 try:
                     while not progress.finished:
                         if progress.unreviewed is None:
-                            state = self._take_steps(step, state, remaining, advance)
+                            state = self._take_steps(step, state, remaining, meter, advance)
                         self._review(state)
                 except stopping.Stopped:
                     self.save(state)
@@ -122,20 +130,41 @@ class _Loop:
                     raise
                 self.checkpoints.wait()
 
-    def _take_steps(self, step: Any, state: State, stream: Iterable[Any], advance: Advance) -> State:
+    def _compiled_step(self, state: State, like: Batch, steps: range, meter: Meter) -> Step:
+        """For every image size, now, while there is nothing to lose: a stop cannot cut a compilation short."""
+        learner, (count, _, _, channels), by_size = self.job.learner, like.images.shape, {}
+        for _, size in stages(self.job.config, steps):
+            images: Any = jax.ShapeDtypeStruct((count, *size, channels), np.uint8, sharding=like.images.sharding)
+            lowered = learner.jitted_step().lower(state, like._replace(images=images))
+            by_size[size] = lowered.compile(), learner.flops(size)
+
+        def step(state: State, batch: Batch) -> tuple[State, Any]:
+            compiled, flops = by_size[batch.images.shape[1], batch.images.shape[2]]
+            state, metrics = compiled(state, batch)
+            meter.count(metrics, learner.batch_size, flops)
+            return state, jax.copy_to_host_async(metrics)
+
+        return step
+
+    def _take_steps(self, step: Step, state: State, stream: Iterable[Batch], meter: Meter, advance: Advance) -> State:
         """Up to the next pause. A step's metrics are read while the next one runs, so the devices never wait."""
-        job, start, clock, pending = self.job, self.progress.step, time.monotonic(), None
+        job, start, pending = self.job, self.progress.step, None
         periods = [job.config.log.every_steps, job.config.checkpoint.every_steps, *self.examiner.periods]
-        for batch in itertools.islice(stream, min(job.steps - start, *(each - start % each for each in periods))):
-            state, started = step(state, batch)
-            if pending:
-                self._record(pending, advance)
-            pending = started
-            if stopping.is_due():
-                break
-        metrics = self._record(pending, advance)
-        speed = (self.progress.step - start) * job.learner.batch_size / (time.monotonic() - clock)
-        self.progress.unreviewed = metrics | {"images_per_second": speed}
+        count = min(
+            job.steps - start,
+            *(each - start % each for each in periods),
+            *(n - start for n in self.traced if n > start),
+        )
+        with traced(self.workdir) if start in self.traced[:1] else contextlib.nullcontext():
+            meter.start()
+            for batch in itertools.islice(stream, count):
+                state, started = step(state, batch)
+                if pending:
+                    self._record(pending, advance)
+                pending = started
+                if stopping.is_due():
+                    break
+            self.progress.unreviewed = self._record(pending, advance) | meter.read()
         return state
 
     def _record(self, on_device: Any, advance: Advance) -> dict[str, float]:

@@ -61,6 +61,7 @@ def _muon(options: Optim) -> optax.GradientTransformation:
 
     return optax.contrib.muon(
         1.0,
+        ns_steps=options.muon_steps,
         beta=options.momentum,
         adam_b1=options.momentum,
         adam_b2=options.beta2,

@@ -1,18 +1,21 @@
 """The training step: `(state, batch) -> (state, metrics)`, the same code on any number of devices."""
 
 import dataclasses
+import functools
 import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
+from flax.traverse_util import path_aware_map
 from jax import Array
 
-from imgcls import devices
+from imgcls import compiling, devices
 from imgcls.augment import augment_batch
 from imgcls.config import Config
 from imgcls.models import Network, initial_variables
+from imgcls.models.flops import count_flops
 from imgcls.training.freezing import Path, overlaid, stored_statistics, without
 from imgcls.training.losses import LossFunction
 from imgcls.training.strategies import STRATEGIES
@@ -55,14 +58,21 @@ class Learner:
     batch_size: int
     frozen: frozenset[Path]
 
+    @functools.cached_property
     def state_shapes(self) -> State:
         return jax.eval_shape(self.initial_state, jax.ShapeDtypeStruct((), "uint32"))
 
     def state_layout(self) -> Any:
-        return devices.layout(self.state_shapes(), spread=True) if self.config.train.spreads else devices.replicated()
+        return devices.layout(self.state_shapes, spread=True) if self.config.train.spreads else devices.replicated()
 
     def jitted_step(self) -> Any:
-        return jax.jit(self.step, donate_argnums=0, out_shardings=(self.state_layout(), devices.replicated()))
+        return compiling.jit(self.step, donate_argnums=0, out_shardings=(self.state_layout(), devices.replicated()))
+
+    def flops(self, size: tuple[int, int]) -> int:
+        """Of a step on images of this size."""
+        variables = self.state_shapes.variables
+        learning = path_aware_map(lambda path, _: path[0] == "params" and path[1:] not in self.frozen, variables)
+        return self.batch_size * count_flops(self.network, variables, (*size, self.config.data.channels), learning)
 
     def initial_state(self, seed: Array, given: Any = None) -> State:
         """`given` holds variables to start from. The others are drawn."""

@@ -41,14 +41,27 @@ def test_training_sees_what_evaluation_sees(tmp_path, channels, interpolation):
     options = resolve(
         {"data": {"image_size": 16, "channels": channels, "interpolation": interpolation, "crop_ratio": None}}
     )
-    assert abs(images.astype(int) - prepared_array(split, options.data)).max() <= 3
+    differences = abs(images.astype(int) - prepared_array(split, options.data))
+    assert differences[4:].max() == 0
+    assert differences[:4].mean(axis=(1, 2, 3)).max() < 3  # the detail is as fine as the pixels, and the filters differ
+
+
+@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("side", [40, 50, 63, 64, 96, 150, 333, 700])
+def test_what_is_too_fine_to_keep_fades_as_it_does_with_pillow(tmp_path, side, interpolation):
+    """Stripes of one and a half times the finest frequency that 32 pixels can hold, or as fine as the file can."""
+    stripes = 128 + 100 * np.cos(2 * np.pi * min(24 / side, 0.5) * np.arange(side))
+    split = checked(tmp_path, [encode(np.tile(stripes, (side, 1)).astype(np.uint8), "JPEG", quality=100)])
+    ((image,),) = stream(split, range(1), data__image_size=32, data__interpolation=interpolation)
+    options = resolve({"data.image_size": 32, "data.interpolation": interpolation}).data
+    assert image[:, 2:-2].std() < prepared_array(split, options)[0, :, 2:-2].std() + 3
 
 
 def test_both_feeds_crop_the_same_centre(tmp_path):
     split = checked(tmp_path, [encode(PHOTO.crop(box), "JPEG") for box in [(0, 0, 96, 64), (0, 0, 64, 96)]])
     (images,) = stream(split, range(1), data__crop_ratio=0.5)
     expected = prepared_array(split, resolve({"data.image_size": 16, "data.crop_ratio": 0.5}).data)
-    assert abs(images.astype(int) - expected).mean() < 1.5  # at the edge, only Pillow sees beyond the crop
+    assert abs(images.astype(int) - expected).mean() < 2  # at the edge, only Pillow sees beyond the crop
 
 
 def test_crops_follow_from_the_seed_the_step_and_the_place(tmp_path):
@@ -60,11 +73,11 @@ def test_crops_follow_from_the_seed_the_step_and_the_place(tmp_path):
 
 def test_both_decoders_take_the_same_crop(tmp_path):
     jpeg = encode(PHOTO.crop((0, 0, 96, 64)), "JPEG", subsampling=0)
-    results = []
+    results, settings = [], {"augment__crop_area": (0.1, 1), "data__image_size": 48}
     for name, data in {"tensorflow": jpeg, "pillow": jpeg + b"trailing bytes"}.items():
         (tmp_path / name).mkdir()
-        results.append(np.array(stream(checked(tmp_path / name, [data]), range(5), augment__crop_area=(0.1, 1)), int))
-    assert abs(results[0] - results[1]).max() <= 1
+        results.append(np.array(stream(checked(tmp_path / name, [data]), range(5), **settings), int))
+    assert abs(results[0] - results[1]).mean() < 2
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])

@@ -1,4 +1,7 @@
-"""Runs that released versions wrote. Each archive holds two, with their configs and what they predicted."""
+"""Runs that released versions wrote. Each archive holds two, with their configs and what they predicted.
+
+From format 2 on it also holds their exports.
+"""
 
 import json
 import shutil
@@ -13,13 +16,14 @@ import imgcls
 DATA = np.random.RandomState(0).randint(0, 256, (12, 8, 8, 1), np.uint8), np.arange(12) % 2
 
 
-@pytest.mark.parametrize("name", ["resnet", "vit"])
-def test_a_run_of_format_1_predicts_resumes_and_starts_another(tmp_path, name):
-    with tarfile.open(Path(__file__).with_name("format_1.tar.gz")) as archive:
+@pytest.mark.parametrize(("number", "name"), [(1, "resnet"), (1, "vit"), (2, "resnet"), (2, "vit")])
+def test_an_old_run_predicts_resumes_and_starts_another(tmp_path, number, name):
+    with tarfile.open(Path(__file__).with_name(f"format_{number}.tar.gz")) as archive:
         archive.extractall(tmp_path, filter="data")
     run, expected = tmp_path / name, json.loads((tmp_path / "expected.json").read_text())[name]
-    for found, stored in zip(imgcls.predict(run, DATA[0][:2]), expected["predictions"], strict=True):
-        assert found == stored | {"probabilities": pytest.approx(stored["probabilities"], 1e-5)}
+    for model in [run, tmp_path / f"{name}_export"][:number]:
+        for found, stored in zip(imgcls.predict(model, DATA[0][:2]), expected["predictions"], strict=True):
+            assert found == stored | {"probabilities": pytest.approx(stored["probabilities"], 1e-5)}
     assert imgcls.train("probe", tmp_path / "next", DATA, {"init": run})["head"]["from"] == "probe"
 
     shutil.rmtree(run / "checkpoints/4")

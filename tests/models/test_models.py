@@ -8,9 +8,9 @@ from scipy.special import erf, softmax
 from imgcls import UserError, models
 from imgcls.config import Config, architecture
 from imgcls.config.schema import Model
-from imgcls.models import layers, vit
+from imgcls.models import attention, cpu, layers, quicknet, vit
+from imgcls.models.flops import count_flops
 from imgcls.models.positions import sincos_positions
-from tests.helpers import assert_trees_close
 
 # From torchvision's and timm's tables; ResNet-20 and ResNet-56 from akamaster/pytorch_resnet_cifar10.
 PUBLISHED = {
@@ -57,8 +57,11 @@ def test_parameter_counts_are_the_published_ones(name, count):
     assert output.features.shape == (2, variables["params"]["head"]["kernel"].shape[0])
 
 
-@pytest.mark.parametrize("name", ["linear", "cnn", "alexnet", "vgg11_bn", "googlenet", "resnet50", "vit_tiny_patch8"])
-def test_bfloat16_keeps_weights_and_logits_in_float32(name):
+@pytest.mark.parametrize(
+    "name", ["linear", "cnn", "quicknet", "alexnet", "vgg11_bn", "googlenet", "resnet50", "vit_tiny_patch8"]
+)
+def test_bfloat16_keeps_weights_and_logits_in_float32(monkeypatch, name):
+    monkeypatch.setattr(cpu, "suits", lambda _: False)
     network, images = build(name=name, precision="bfloat16"), jnp.zeros((2, 64, 96, 3))
     output, variables = shapes(network, 64, 96)
     assert {leaf.dtype for leaf in jax.tree.leaves((output, variables))} == {np.dtype("float32")}
@@ -78,20 +81,6 @@ class Convolve(nn.Module):
     @nn.compact
     def __call__(self, x):
         return layers.convolve(x, 1, 3, "conv", self.stride)
-
-
-@pytest.mark.parametrize("size", [(1, 1), (2, 2), (2, 5)])
-def test_a_map_smaller_than_the_kernel_gets_the_plain_values_and_gradients(size):
-    def ours(x, kernel):
-        return jnp.sin(Convolve(1).apply({"params": {"conv": {"kernel": kernel}}}, x)).sum()
-
-    def plain(x, kernel):
-        return jnp.sin(
-            jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC"))
-        ).sum()
-
-    arguments = jax.random.normal(KEY, (2, *size, 4)), jax.random.normal(KEY, (3, 3, 4, 1))
-    assert_trees_close(*(jax.jit(jax.value_and_grad(each, (0, 1)))(*arguments) for each in (ours, plain)), 1e-5)
 
 
 def test_strided_layers_pad_on_both_sides():
@@ -146,3 +135,44 @@ def test_sincos_positions_tell_rows_from_columns():
 def test_the_forms_of_gelu_differ_where_they_should():
     found = {name: float(vit.ACTIVATIONS[name](np.float32(-2.7))) for name in ("gelu", "gelu_tanh")}
     assert found == pytest.approx({"gelu": -0.0093608, "gelu_tanh": -0.0088876}, abs=1e-6)
+
+
+def test_attention_by_cudnn_is_given_the_same_layout_and_scale(monkeypatch):
+    arguments, fused, asked = jax.random.normal(KEY, (3, 2, 5, 3, 8)), jax.nn.dot_product_attention, []
+    monkeypatch.setattr(attention, "drop", lambda weights, *_: weights)
+    plain = attention.attend(*arguments, 0.0, True)
+    monkeypatch.setattr(attention, "_cudnn_suits", lambda _: True)
+    monkeypatch.setattr(
+        jax.nn, "dot_product_attention", lambda *each, implementation: asked.append(implementation) or fused(*each)
+    )
+    np.testing.assert_allclose(attention.attend(*arguments, 0.0, True), plain, atol=1e-5)
+    assert asked == ["cudnn"]
+
+
+# Multiply-adds at 224 pixels, from torchvision's tables and the DeiT paper.
+@pytest.mark.parametrize(("name", "billions"), [("resnet18", 1.81), ("resnet50", 4.09), ("vit_small_patch16", 4.6)])
+def test_flops_are_the_published_ones_and_about_triple_in_training(name, billions):
+    network = build(1000, name=name)
+    _, variables = shapes(network, 224, 224)
+    forward, training = (
+        count_flops(network, variables, (224, 224, 3), jax.tree.map(lambda _: learns, variables))  # noqa: B023
+        for learns in (False, True)
+    )
+    assert forward / 2e9 == pytest.approx(billions, 0.005)
+    assert 2.9 < training / forward < 3  # the images need no gradient
+
+
+class Whiten(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return quicknet.whiten(x, True)
+
+
+def test_whitening_nearly_decorrelates_a_photograph():
+    from sklearn.datasets import load_sample_image
+
+    photo = load_sample_image("china.jpg")[None, ::8, ::8] / np.float32(64) - 2
+    features = np.asarray(Whiten().init_with_output(KEY, photo)[0]).reshape(-1, 24)
+    np.testing.assert_allclose(features[:, :12], -features[:, 12:], atol=1e-4)
+    patches = np.lib.stride_tricks.sliding_window_view(photo[0], (2, 2), (0, 1)).reshape(-1, 12)
+    assert np.linalg.cond(np.cov(features[:, :12].T)) < 20 < 1000 < np.linalg.cond(np.cov(patches.T))

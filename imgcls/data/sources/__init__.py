@@ -13,11 +13,11 @@ from imgcls import cloud
 from imgcls.config import Data, Task
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.listing import is_image, visible
-from imgcls.data.sources import arrays, buckets, digits, paths, tfds
+from imgcls.data.sources import arrays, buckets, digits, packs, paths, tfds
 from imgcls.data.stores import Files
 from imgcls.data.tables.reading import SUFFIXES
 from imgcls.errors import UserError, listing
-from imgcls.files import PathLike, local_path
+from imgcls.files import PathLike, any_path, local_path
 
 Source = PathLike | Mapping[str, Any] | tuple[Any, Any]
 
@@ -64,6 +64,8 @@ def _read(name: str, options: Data, task: Task | None) -> Dataset:
         return arrays.read(digits.SOURCES[name](), options)
     if name.startswith("tfds:"):
         return tfds.read(name.removeprefix("tfds:"), options)
+    if packs.is_pack(any_path(name)):
+        return packs.read(any_path(name), options)
     if cloud.is_remote(name):
         return buckets.read(name, lambda outline: paths.read(outline, options, task))
     path = Path(name)

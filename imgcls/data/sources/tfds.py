@@ -11,9 +11,10 @@ from imgcls import cloud, cluster
 from imgcls.config import Data
 from imgcls.data import labels
 from imgcls.data.dataset import Dataset, Split
-from imgcls.data.records import Records, Shard, read_shard
+from imgcls.data.records import Records
 from imgcls.data.sources.split_names import HINT, choose_splits, named_splits
 from imgcls.data.tables.columns import choose_column
+from imgcls.data.tensorflow_records import ExampleShard, read_shard
 from imgcls.errors import UserError, listing
 from imgcls.progress import track
 
@@ -75,9 +76,9 @@ def _read_split(instructions: list[Any], image_key: str, label_key: str, classes
     mine, read = instructions[cluster.share(len(instructions))], []
     with track("Reading labels", len(mine)) as advance:
         for each in mine:
-            read.append(vars(read_shard(each.filename, each.examples_in_shard, label_key)))
+            read.append(vars(read_shard(each.filename, each.examples_in_shard, image_key, label_key)))
             advance(1)
-    shards = [Shard(**fields) for part in cluster.gather(read) for fields in part]
+    shards = [ExampleShard(**fields) for part in cluster.gather(read) for fields in part]
     rows, sets, start = list[int](), list[list[int]](), 0
     for each, shard in zip(instructions, shards, strict=True):
         rows.extend(range(start + each.skip, start + each.skip + each.take))
@@ -85,6 +86,6 @@ def _read_split(instructions: list[Any], image_key: str, label_key: str, classes
         start += each.examples_in_shard
     if all(numbers == [-1] for numbers in sets):
         return None
-    store = Records(shards, image_key, options.lanes * options.shuffle_window)
+    store = Records(shards, options.lanes * options.shuffle_window)
     ids = np.array([store.identify(row) for row in rows], object)
     return Split(ids, labels.from_sets(sets, classes, lambda place: store.describe(rows[place])), store, np.array(rows))

@@ -1,0 +1,170 @@
+"""What is compared. Each suite yields rows: a title, a unit, and the results of imgcls and of the peer's variants."""
+
+import json
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from measuring import Result, rates, script, time_command
+
+import imgcls
+from imgcls.config import Data, Preprocessing
+from imgcls.data.preprocessing import prepared_array
+from imgcls.data.sources import open_source
+
+IMGCLS = [sys.executable, "-m", "imgcls"]
+RESNET18 = "resnet18.a1_in1k"
+# Whether it trains, the model, the image size and the batch.
+STEPS = [(True, "resnet20", 32, 128), (True, "resnet18", 224, 32), (True, "resnet50", 224, 16)]
+STEPS += [(True, "vit_small_patch16", 224, 16), (False, "resnet50", 224, 16), (False, "vit_small_patch16", 224, 16)]
+UNTUNED = [(True, "resnet34", 160, 20), (True, "resnet18", 64, 100), (False, "resnet18", 288, 1)]
+ON_A_GPU = [(True, "resnet50", 224, 256), (True, "vit_base_patch16", 224, 128)]
+
+
+class Row(NamedTuple):
+    title: str
+    unit: str
+    results: list[Result]
+
+
+def _rates(options: Namespace, kind: str, shared: dict[str, Any], peers: dict[str, Any], **own: Any) -> list[Result]:
+    workers = {"imgcls": [sys.executable, script("ours.py"), kind, json.dumps(shared | own)]}
+    for name, settings in peers.items():
+        workers[name] = [options.torch, script("peers.py"), kind, json.dumps(shared | settings)]
+    return rates(workers, options.rounds, options.seconds)
+
+
+def _steps(options: Namespace, works: list[Any], precision: str, modes: tuple[str, ...]) -> Iterator[Row]:
+    for train, model, size, batch in works:
+        shared = {"train": train, "model": model, "size": size, "batch": batch, "precision": precision}
+        shared["classes"] = 10 if size == 32 else 1000
+        results = _rates(options, "steps", shared, {mode: {"compiled": mode == "compiled"} for mode in modes})
+        yield Row(
+            f"{'Train' if train else 'Infer'} {model}, {size} px, batch {batch}, {precision}", "images/s", results
+        )
+
+
+def steps(options: Namespace) -> Iterator[Row]:
+    return _steps(options, STEPS, "float32", ("eager", "compiled"))
+
+
+def bfloat16(options: Namespace) -> Iterator[Row]:
+    return _steps(options, STEPS, "bfloat16", ("eager", "compiled"))
+
+
+def untuned(options: Namespace) -> Iterator[Row]:
+    return _steps(options, UNTUNED, "float32", ("eager", "compiled"))
+
+
+def gpu(options: Namespace) -> Iterator[Row]:
+    yield from _steps(options, ON_A_GPU, "bfloat16", ("compiled",))
+    peer = {"airbench": {"script": str(options.airbench), "compiled": True}}
+    results = _rates(options, "epoch", {"count": 50_000, "precision": "bfloat16"}, peer)
+    yield Row("An epoch of cifar10_fast at 32 px, bfloat16", "images/s", results)
+
+
+def loading(options: Namespace) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        packed = imgcls.pack(options.photos, folder)["path"]
+        for title, source, size in [
+            ("JPEGs", options.photos, 224),
+            ("a pack", packed, 224),
+            ("JPEGs", options.photos, 128),
+        ]:
+            shared = {"source": str(options.photos), "size": size, "batch": 64}
+            results = _rates(options, "loader", shared, {"timm": {}}, source=str(source))
+            yield Row(f"Training input from {title} to {size} px", "images/s", results)
+
+
+def predict(options: Namespace) -> Iterator[Row]:
+    first = min(path for path in options.photos.rglob("*") if path.is_file())
+    for title, path in {"one image": first, "a folder": options.photos}.items():
+        api = f"import imgcls; print(imgcls.predict('hf:timm/{options.model}', {str(path)!r}))"
+        ways = {
+            "command": [*IMGCLS, "predict", f"hf:timm/{options.model}", path],
+            "Python": [sys.executable, "-c", api],
+        }
+        commands = ways | {"timm": [options.torch, script("timm_predict.py"), options.model, path]}
+        results = {name: Result(name) for name in commands}
+        for number in range(options.rounds + 1):
+            for name, command in commands.items():  # the first round fills the caches
+                time_command(results[name] if number else Result(name), command)
+        for way in ways:
+            yield Row(
+                f"`predict` {title} with {options.model}, by {way}, second use", "s", [results[way], results["timm"]]
+            )
+
+
+def digits(options: Namespace) -> Iterator[Row]:
+    api = "import imgcls, json; print(json.dumps(imgcls.train('digits_cnn', 'run')))"
+    command = [*IMGCLS, "train", "digits_cnn", "--workdir", "run", "--json"]
+    commands = {
+        "command, first use": command,
+        "command, second use": command,
+        "Python, second use": [sys.executable, "-c", api],
+    }
+    commands["PyTorch"] = [options.torch, script("torch_digits.py")]
+    results = {name: Result(name) for name in commands}
+    for _ in range(options.rounds):
+        with tempfile.TemporaryDirectory() as cache:
+            for name, command in commands.items():
+                _train(results[name], command, cache)
+    for name in list(commands)[:-1]:
+        yield Row(f"`train digits_cnn`, by {name}", "s", [results[name], results["PyTorch"]])
+
+
+def cifar10(options: Namespace) -> Iterator[Row]:
+    """Both sides read arrays, which are made from the folders beforehand."""
+    ours, peer = Result("imgcls"), Result("airbench")
+    with tempfile.TemporaryDirectory() as folder:
+        dataset, arrays = open_source(options.cifar10, Data()), {}
+        for name, split in dataset.splits.items():
+            arrays[f"x_{name}"] = prepared_array(split, Preprocessing(image_size=32))
+            arrays[f"y_{name}"] = split.labels.indices
+        np.savez(data := Path(folder, "cifar10.npz"), **arrays)
+        for seed in range(options.seeds):
+            _train_seed(ours, seed, "cifar10_fast", "--data", data)
+            if seed < options.peer_runs:
+                _train(peer, [options.torch, script("airbench.py"), options.airbench, data])
+    yield Row("CIFAR-10: `cifar10_fast`, and 3 epochs of airbench", "s", [ours, peer])
+
+
+def flowers(options: Namespace) -> Iterator[Row]:
+    ours, peer = Result("imgcls"), Result("timm")
+    settings = f"--model {RESNET18} --pretrained --num-classes 5 --opt adamw --lr 1e-3 --epochs 3 --warmup-epochs 0"
+    settings += " --batch-size 32 --channels-last --workers 2 --device cpu --no-prefetcher --val-split test"
+    for seed in range(options.seeds):
+        _train_seed(ours, seed, "finetune_fast", "--data", options.flowers)
+        if seed < options.peer_runs:
+            command = [options.torch, options.timm_train, "--data-dir", options.flowers, "--seed", seed]
+            output = time_command(peer, [*command, *settings.split()])
+            peer.scores.append(json.loads(output.partition("--result")[2])[0]["validation"]["top1"] / 100)
+    yield Row("Flowers: `finetune_fast`, and 3 epochs of timm's `train.py`", "s", [ours, peer])
+
+
+def _train_seed(result: Result, seed: int, *arguments: object) -> None:
+    """With an empty cache, as on a first use."""
+    with tempfile.TemporaryDirectory() as cache:
+        _train(result, [*IMGCLS, "train", *arguments, "--workdir", "run", "--json", f"--config.seed={seed}"], cache)
+
+
+def _train(result: Result, command: list[Any], cache: str = "") -> None:
+    result.scores.append(json.loads(time_command(result, command, {"IMGCLS_CACHE": cache}))["test"]["top1"])
+
+
+# Each with the options that it needs.
+SUITES = {
+    "steps": (steps, []),
+    "bfloat16": (bfloat16, []),
+    "untuned": (untuned, []),
+    "loading": (loading, ["photos"]),
+    "predict": (predict, ["photos"]),
+    "digits": (digits, []),
+    "cifar10": (cifar10, ["cifar10", "airbench"]),
+    "flowers": (flowers, ["flowers", "timm_train"]),
+    "gpu": (gpu, ["airbench"]),
+}

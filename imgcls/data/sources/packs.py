@@ -1,0 +1,128 @@
+"""The format that `imgcls pack` writes, and its reader.
+
+`pack.json` comes first, and says when all else is there. A split has a table, `NAME.json`, and shards. A shard is
+a count, then each image's length and CRC-32, all as little-endian 32-bit numbers; and then the images' files.
+"""
+
+import dataclasses
+import functools
+import io
+import itertools
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from imgcls import files
+from imgcls.config import Data
+from imgcls.data.classes import Class
+from imgcls.data.dataset import Dataset, Split
+from imgcls.data.records import Records
+from imgcls.data.sources.split_names import choose_splits
+from imgcls.errors import UserError
+from imgcls.progress import say
+
+FORMAT = 1
+HEADER = "pack.json"
+KIND = "imgcls pack"
+_NUMBER = np.dtype("<u4")
+# The keys that say how a source is read, which packing settles.
+SETTLED = ("image_column", "label_column", "label_columns", "label_separator", "split_column", "group_column")
+
+
+def is_pack(folder: Path) -> bool:
+    return (folder / HEADER).is_file() and f'"{KIND}"'.encode() in (folder / HEADER).read_bytes()
+
+
+def shard_path(folder: Path, split: str, number: int) -> Path:
+    return folder / f"{split}-{number:05}.records"
+
+
+def shard_bytes(images: Sequence[bytes]) -> bytes:
+    entries = itertools.chain.from_iterable((len(image), zlib.crc32(image)) for image in images)
+    return b"".join([np.array([len(images), *entries], _NUMBER).tobytes(), *images])
+
+
+def table_of(split: Split) -> dict[str, Any]:
+    """All of a split but its images."""
+    labels = split.labels
+    return {
+        "ids": split.ids.tolist(),
+        "labels": [labels.data.tolist(), labels.indices.tolist(), labels.indptr.tolist()],
+        "columns": {name: values.tolist() for name, values in split.columns.items()},
+        "groups": None if split.groups is None else split.groups.tolist(),
+        "originals": split.identities().tolist(),
+        "skipped": list(split.skipped),
+    }
+
+
+@dataclasses.dataclass(frozen=True)
+class PackedShard:
+    path: str
+    stamp: str
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    @functools.cached_property
+    def _entries(self) -> np.ndarray:
+        return np.frombuffer(self._read(_NUMBER.itemsize, 2 * self.count * _NUMBER.itemsize), _NUMBER).reshape(-1, 2)
+
+    def images(self, index: int, count: int) -> list[bytes]:
+        start = _NUMBER.itemsize + self._entries.nbytes + int(self._entries[:index, 0].sum())
+        lengths, checksums = self._entries[index : index + count].T.tolist()
+        images = list(map(io.BytesIO(self._read(start, sum(lengths))).read, lengths))
+        if list(map(zlib.crc32, images)) != checksums:
+            raise ValueError("its shard is damaged")
+        return images
+
+    def _read(self, start: int, length: int) -> bytes:
+        data = files.read_part(self.path, start, length)
+        if len(data) < length:
+            raise ValueError("its shard is cut short")
+        return data
+
+
+def read(folder: Path, options: Data) -> Dataset:
+    header = files.read_json(folder / HEADER)
+    if header["format"] > FORMAT:
+        raise UserError(f"{folder} was packed by a newer imgcls. Upgrade.")
+    if not header["finished"]:
+        raise UserError(f"{folder} is only partly packed. Run its `imgcls pack` command again to go on.")
+    for key, value in options.model_dump(mode="json", include=set(SETTLED), exclude_none=True).items():
+        if value != header["data"][key]:
+            raise UserError(f"data.{key} is {value!r}, but {folder} was not packed so. Give it to `imgcls pack`.")
+    if header["shrunk"] and min(options.image_size) > header["size"]:
+        say(f"{folder} was shrunk to {header['size']} pixels, so data.image_size {options.image_size} enlarges it.")
+    # A config that names the source's parts, as it did for packing, finds them under their new names.
+    as_packed = options.splits.model_dump() == header["data"]["splits"]
+    chosen = (
+        {name: name for name in header["shards"]} if as_packed else choose_splits(header["shards"], options, folder)
+    )
+    classes = tuple(Class(*entry) for entry in header["classes"])
+    splits = {
+        name: _split(folder, part, header["shards"][part], len(classes), options) for name, part in chosen.items()
+    }
+    return Dataset(classes, header["task"], splits, header["declared"])
+
+
+def _split(folder: Path, name: str, counts: list[int], classes: int, options: Data) -> Split:
+    table, paths = files.read_json(folder / f"{name}.json"), [shard_path(folder, name, n) for n in range(len(counts))]
+    try:
+        shards = [PackedShard(str(path), files.stamp(path), count) for path, count in zip(paths, counts, strict=True)]
+    except FileNotFoundError as error:
+        raise UserError(f"A shard of {folder} is missing: {error}. Run its `imgcls pack` command again.") from error
+    return Split(
+        np.array(table["ids"], object),
+        csr_array(tuple(table["labels"]), shape=(sum(counts), classes), dtype=np.float32),
+        Records(shards, options.lanes * options.shuffle_window),
+        np.arange(sum(counts)),
+        columns={column: np.array(values, object) for column, values in table["columns"].items()},
+        groups=table["groups"] and np.array(table["groups"], object),
+        originals=np.array(table["originals"], np.uint64),
+        skipped=tuple(table["skipped"]),
+    )
