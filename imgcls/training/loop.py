@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from imgcls import cluster, devices, stopping
+from imgcls import cluster, compiling, devices, stopping
 from imgcls.errors import UserError
 from imgcls.evaluation.few_shot import Trials
 from imgcls.progress import Advance, say, track
@@ -95,7 +95,7 @@ class _Loop:
 
     def begin(self, start: Callable[[], Start] | None) -> State:
         learner, progress = self.job.learner, self.progress
-        initial = jax.jit(learner.initial_state, out_shardings=learner.state_layout())
+        initial = compiling.jit(learner.initial_state, runs_once=True, out_shardings=learner.state_layout())
         if start is None:
             return initial(np.uint32(self.job.config.seed))
         variables, progress.head, validation = start()

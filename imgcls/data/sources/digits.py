@@ -1,9 +1,23 @@
 """scikit-learn's 8×8 digits, which need no download, and pairs of them for a multi-label task."""
 
+from importlib.metadata import version
+
 import numpy as np
+
+from imgcls import files
 
 
 def digits() -> dict[str, np.ndarray]:
+    """Cached, since importing scikit-learn takes as long as training on them."""
+    cache = files.cache_path(f"digits {version('imgcls')} {version('scikit-learn')}", ".npz")
+    if not cache.exists():
+        with files.replacing(cache) as partial:
+            np.savez(partial, allow_pickle=False, **_split_digits())
+    with np.load(cache) as arrays:
+        return dict(arrays)
+
+
+def _split_digits() -> dict[str, np.ndarray]:
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split
 
