@@ -10,8 +10,9 @@ HUGE_PAGES = "glibc.malloc.hugetlb=1"
 def run() -> None:
     # XLA maps fresh memory for each step on a CPU, which in small pages costs a fifth of the step.
     # The C library reads the remedy only when a process starts.
-    if sys.platform == "linux" and "GLIBC_TUNABLES" not in os.environ:
-        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"GLIBC_TUNABLES": HUGE_PAGES})
+    if sys.platform == "linux" and not {"GLIBC_TUNABLES", "IMGCLS_RESTARTED"} & os.environ.keys():
+        variables = {"GLIBC_TUNABLES": HUGE_PAGES, "IMGCLS_RESTARTED": "1"}  # a privileged Python loses the first
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | variables)
     gc.set_threshold(100_000)  # the libraries' imports make a million objects, and no garbage
     from imgcls.cli import main
 

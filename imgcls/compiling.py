@@ -1,7 +1,6 @@
 """How programs are compiled, and kept for the next command."""
 
 import functools
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,8 @@ from imgcls import files
 from imgcls.errors import UserError
 from imgcls.progress import say
 
-CACHE_BYTES = 2**31
+CACHE_BYTES, CACHE_ENTRIES = 2**31, 500  # JAX reads about every entry whenever it adds one
+LEAST_SECONDS = 0.05  # of a compilation that is worth keeping
 CPU_OPTIONS = {
     # By default XLA orders a CPU's work so that much of it can overlap, which takes up to twice the memory.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
@@ -33,22 +33,24 @@ def use_cache() -> None:
     """Unless the user has given JAX a cache, or turned it off. It holds machine code, so no one else may write it."""
     if jax.config.jax_compilation_cache_dir is not None or not jax.config.jax_enable_compilation_cache:
         return
+    if jax.process_count() > 1:  # only the first would fill its own, and then leave the others to compile alone
+        return
     try:
         folder = files.private_folder("compiled")
-        _remove_partial(folder)
+        _tidy(folder)
     except (UserError, OSError) as error:
         say(f"Compiling without a cache. {error}")
         return
     jax.config.update("jax_compilation_cache_dir", str(folder))
-    for name, value in {"compilation_cache_max_size": CACHE_BYTES, "persistent_cache_min_compile_time_secs": 0}.items():
-        if f"JAX_{name.upper()}" not in os.environ:
-            jax.config.update(f"jax_{name}", value)
+    jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", LEAST_SECONDS)
     compilation_cache.reset_cache()  # JAX may have compiled already, and found no cache then
 
 
-def _remove_partial(folder: Path) -> None:
+def _tidy(folder: Path) -> None:
     """JAX writes a program and then its time of use. It would never replace one that a kill had cut short."""
-    names = set(os.listdir(folder))
-    for name in names:
-        if name.endswith("-cache") and name.removesuffix("cache") + "atime" not in names:
-            (folder / name).unlink(missing_ok=True)
+    names = {path.name.removesuffix("-cache") for path in folder.glob("*-cache")}
+    used = sorted((path.stat().st_mtime, path.name.removesuffix("-atime")) for path in folder.glob("*-atime"))
+    for name in names - {name for _, name in used[-CACHE_ENTRIES:]}:
+        for ending in ("cache", "atime"):
+            (folder / f"{name}-{ending}").unlink(missing_ok=True)

@@ -9,6 +9,8 @@ from imgcls import UserError, files
 from tests.helpers import assert_same_run
 from tests.processes import finished, training
 
+CNN = {"model.name": "cnn", "model.depth": 3}
+
 
 def train(tmp_path, name, config, **variables):
     environment = os.environ | {"IMGCLS_CACHE": str(tmp_path / "cache")} | variables
@@ -16,17 +18,18 @@ def train(tmp_path, name, config, **variables):
     return finished(command, env=environment).stderr
 
 
-def test_a_second_command_compiles_nothing_and_mends_what_a_kill_left(tmp_path):
-    train(tmp_path, "first", {})
+def test_a_second_command_reuses_programs_and_mends_what_a_kill_left(tmp_path):
+    train(tmp_path, "first", CNN)
     (folder,) = (tmp_path / "cache").glob("compiled-*")
     assert folder.stat().st_mode & 0o777 == 0o700
-    before = {path: path.stat().st_mtime_ns for path in folder.glob("*-cache")}
-    (step,) = folder.glob("jit_step-*-cache")
+    (step,), (start,) = folder.glob("jit_step-*-cache"), folder.glob("jit_initial_state-*-cache")
+    written = start.stat().st_mtime_ns
     step.write_bytes(step.read_bytes()[:100])
     step.with_name(step.name.replace("-cache", "-atime")).unlink()
 
-    assert "Warning" not in train(tmp_path, "second", {})
-    assert [path for path in folder.glob("*-cache") if path.stat().st_mtime_ns != before.get(path)] == [step]
+    assert "Warning" not in train(tmp_path, "second", CNN)
+    assert (start.stat().st_mtime_ns, list(folder.glob("jit_initial_state-*-cache"))) == (written, [start])
+    assert step.stat().st_size > 100
     assert_same_run(tmp_path / "first", tmp_path / "second")
 
 

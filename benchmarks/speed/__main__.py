@@ -18,6 +18,7 @@ from pathlib import Path
 from suites import SUITES, Row
 
 GPU_SECONDS = 570
+MODES = ("eager", "compiled")
 PATHS = {
     "photos": "class folders of JPEGs at their native size",
     "cifar10": "CIFAR-10, as class folders in train and test",
@@ -62,6 +63,8 @@ def main() -> None:
     for name, meaning in PATHS.items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=lambda path: Path(path).resolve(), help=meaning)
     parser.add_argument("--model", default="resnet50.a1_in1k", help="of timm's, for `predict`")
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES, help="of PyTorch's steps on a CPU")
+    parser.add_argument("--airbench-epochs", type=float, default=3)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=2, help="of each turn at steps and loading")
     parser.add_argument("--seeds", type=int, default=3, help="of our runs to an accuracy")

@@ -1,8 +1,8 @@
 """Run airbench's Muon script, given by path, on any device and for any number of epochs.
 
-    python airbench.py SCRIPT DATA.npz
+    python airbench.py SCRIPT DATA.npz EPOCHS
 
-That trains for 3 epochs in float32, without `torch.compile`, which is no faster on a CPU.
+That trains in float32, without `torch.compile`, which is no faster on a CPU.
 It is scored once, on one view.
 """
 
@@ -79,4 +79,4 @@ def load(script: str, epochs: float, precision: str, compiled: bool) -> Callable
 if __name__ == "__main__":
     with np.load(sys.argv[2]) as arrays:
         save(Path(), {name: (arrays[f"x_{name}"], arrays[f"y_{name}"]) for name in ("train", "test")})
-    print(json.dumps({"test": load(sys.argv[1], 3, "float32", False)(True)}))
+    print(json.dumps({"test": load(sys.argv[1], float(sys.argv[3]), "float32", False)(True)}))

@@ -48,7 +48,9 @@ def steps(train: bool, model: str, size: int, batch: int, classes: int, precisio
         for part in ("train", "eval")
         for key, value in [("batch_size", batch), ("precision", precision)]
     }
-    settings |= {"train.cpu_devices": 2} if train and "resnet" in model else {}  # as in the shipped configs
+    settings |= (
+        {"train.cpu_devices": 2} if train and model in ("resnet18", "resnet20") else {}
+    )  # as in the shipped configs
     job = _job(resolve({}, settings), batch, classes)
     repeats = 1 if jax.default_backend() == "cpu" else 10
     if train:

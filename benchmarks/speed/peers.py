@@ -64,7 +64,7 @@ def epoch(count: int, precision: str, script: str, compiled: bool) -> Work:
 
 def loader(source: str, size: int, batch: int) -> Work:
     """Its cheapest form: uint8 out, with no flip, colour jitter or normalising."""
-    dataset = timm.data.create_dataset("", source, is_training=True)
+    dataset = timm.data.create_dataset("", source, "train", is_training=True)
     dataset.transform = timm.data.create_transform(size, True, color_jitter=0, hflip=0, use_prefetcher=True)
     endless, collate = torch.utils.data.RandomSampler(dataset, num_samples=10**9), timm.data.loader.fast_collate
     stream = iter(torch.utils.data.DataLoader(dataset, batch, None, endless, None, os.cpu_count(), collate))

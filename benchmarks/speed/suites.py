@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from measuring import Result, rates, script, time_command
 
-import imgcls
 from imgcls.config import Data, Preprocessing
 from imgcls.data.preprocessing import prepared_array
 from imgcls.data.sources import open_source
 
 IMGCLS = [sys.executable, "-m", "imgcls"]
+PYTHON = ["env", "--unset=GLIBC_TUNABLES", sys.executable, "-c"]  # only the command gives itself huge pages
 RESNET18 = "resnet18.a1_in1k"
 # Whether it trains, the model, the image size and the batch.
 STEPS = [(True, "resnet20", 32, 128), (True, "resnet18", 224, 32), (True, "resnet50", 224, 16)]
@@ -49,15 +49,15 @@ def _steps(options: Namespace, works: list[Any], precision: str, modes: tuple[st
 
 
 def steps(options: Namespace) -> Iterator[Row]:
-    return _steps(options, STEPS, "float32", ("eager", "compiled"))
+    return _steps(options, STEPS, "float32", options.modes)
 
 
 def bfloat16(options: Namespace) -> Iterator[Row]:
-    return _steps(options, STEPS, "bfloat16", ("eager", "compiled"))
+    return _steps(options, STEPS, "bfloat16", options.modes)
 
 
 def untuned(options: Namespace) -> Iterator[Row]:
-    return _steps(options, UNTUNED, "float32", ("eager", "compiled"))
+    return _steps(options, UNTUNED, "float32", options.modes)
 
 
 def gpu(options: Namespace) -> Iterator[Row]:
@@ -69,7 +69,7 @@ def gpu(options: Namespace) -> Iterator[Row]:
 
 def loading(options: Namespace) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        packed = imgcls.pack(options.photos, folder)["path"]
+        time_command(Result("pack"), [*IMGCLS, "pack", options.photos, "--out", packed := folder])
         for title, source, size in [
             ("JPEGs", options.photos, 224),
             ("a pack", packed, 224),
@@ -86,7 +86,7 @@ def predict(options: Namespace) -> Iterator[Row]:
         api = f"import imgcls; print(imgcls.predict('hf:timm/{options.model}', {str(path)!r}))"
         ways = {
             "command": [*IMGCLS, "predict", f"hf:timm/{options.model}", path],
-            "Python": [sys.executable, "-c", api],
+            "Python": [*PYTHON, api],
         }
         commands = ways | {"timm": [options.torch, script("timm_predict.py"), options.model, path]}
         results = {name: Result(name) for name in commands}
@@ -105,7 +105,7 @@ def digits(options: Namespace) -> Iterator[Row]:
     commands = {
         "command, first use": command,
         "command, second use": command,
-        "Python, second use": [sys.executable, "-c", api],
+        "Python, second use": [*PYTHON, api],
     }
     commands["PyTorch"] = [options.torch, script("torch_digits.py")]
     results = {name: Result(name) for name in commands}
@@ -129,8 +129,8 @@ def cifar10(options: Namespace) -> Iterator[Row]:
         for seed in range(options.seeds):
             _train_seed(ours, seed, "cifar10_fast", "--data", data)
             if seed < options.peer_runs:
-                _train(peer, [options.torch, script("airbench.py"), options.airbench, data])
-    yield Row("CIFAR-10: `cifar10_fast`, and 3 epochs of airbench", "s", [ours, peer])
+                _train(peer, [options.torch, script("airbench.py"), options.airbench, data, options.airbench_epochs])
+    yield Row(f"CIFAR-10: `cifar10_fast`, and {options.airbench_epochs:g} epochs of airbench", "s", [ours, peer])
 
 
 def flowers(options: Namespace) -> Iterator[Row]:

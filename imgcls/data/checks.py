@@ -33,10 +33,12 @@ def check(dataset: Dataset, skip_unreadable: bool) -> Dataset:
 
 def settle_bit_depth(dataset: Dataset, bit_depth: int | None) -> int | None:
     """One depth for all 16-bit images, judged by the brightest, so that no dark one is treated differently."""
+    if dataset.bit_depth and bit_depth not in (None, dataset.bit_depth):
+        raise UserError(f"data.bit_depth is {bit_depth}, but the images were packed from {dataset.bit_depth} bits.")
     split = max(dataset.splits.values(), key=lambda split: split.fact("peak").max(initial=-1))
     peaks = split.fact("peak")
     if peaks.max(initial=-1) < 0:
-        return bit_depth
+        return bit_depth or dataset.bit_depth
     with reading(f"{split.store.describe(split.rows[peaks.argmax()])} is the brightest 16-bit image"):
         check_depth(int(peaks.max()), bit_depth)
     return bit_depth or 16
@@ -50,7 +52,7 @@ def check_split(name: str, split: Split, skip_unreadable: bool) -> Split:
         np.frombuffer(b"".join(cluster.gather_bytes(each.tobytes())), each.dtype) for each in (own_facts, own_known)
     )
     skipped = tuple(itertools.chain(*cluster.gather(own_skipped)))
-    checked = dataclasses.replace(split, facts=facts, skipped=skipped)
+    checked = dataclasses.replace(split, facts=facts, skipped=split.skipped + skipped)
     return checked.take(np.flatnonzero(known)) if skipped else checked
 
 

@@ -99,7 +99,7 @@ def _recorded(dataset: Dataset, name: str, run: Run, options: Data) -> Dataset:
     positions = {identity: position for position, identity in enumerate(origin.ids.tolist())}
     if missing := [identity for identity in record["ids"] if identity not in positions]:
         raise UserError(f"The source lacks {listing(missing, 3)} of the run's {name} split. {_CHANGED}")
-    split = origin.take(np.array([positions[identity] for identity in record["ids"]]))
+    split = dataclasses.replace(origin.take(np.array([positions[identity] for identity in record["ids"]])), skipped=())
     dataset = _checked(dataclasses.replace(dataset, splits={name: split}), name, options)
 
     split, digests = dataset.splits[name], dict(zip(record["ids"], record["digests"], strict=True))

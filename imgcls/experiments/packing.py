@@ -60,7 +60,7 @@ def pack(
 
 
 def _refuse_place(folder: Path, source: str | None) -> None:
-    if source and Path(str(folder)).resolve().is_relative_to(Path(source).resolve()):
+    if source and Path(source).is_absolute() and Path(str(folder)).resolve().is_relative_to(Path(source).resolve()):
         raise UserError(f"{folder} lies in the source, where it would pass for a class. Choose a folder outside.")
     if folder.is_file() or (
         folder.exists() and not packs.is_pack(folder) and any(entry.name[0] != "." for entry in folder.iterdir())

@@ -103,7 +103,8 @@ def few_shot(
 def export(model: PathLike, out: PathLike, overrides: Overrides = None) -> dict[str, Any]:
     """Write a folder that `load` opens: the weights as safetensors, a JSON description, and StableHLO."""
     folder = local_path(out)
-    return {"path": str(folder), "files": write_export(load(model, overrides), folder)}
+    classifier = load(model, {"eval.precision": "float32"} | flatten(overrides or {}))
+    return {"path": str(folder), "files": write_export(classifier, folder)}
 
 
 def _open_for(model: PathLike, data: Source | None, overrides: Overrides) -> Model:

@@ -21,4 +21,5 @@ def _cudnn_suits(query: Array) -> bool:
     batch, _, _, width = query.shape
     fits = query.dtype == jnp.bfloat16 and width % 8 == 0 and width <= 128 and not jax.export.is_symbolic_dim(batch)
     device = jax.local_devices()[0]
+    fits = fits and batch % jax.device_count() == 0  # its kernel is divided by example
     return fits and "NVIDIA" in device.device_kind and float(device.compute_capability) >= 8

@@ -34,7 +34,7 @@ def is_resident(split: Split, config: Config) -> bool:
 def stages(config: Config, steps: range) -> list[tuple[range, Size]]:
     """The `steps` that are left of a run, by their image size. The early sizes last equally long."""
     early = config.train.early_sizes or ()
-    ends = [round(config.train.early_share * steps.stop * (number + 1) / len(early)) for number in range(len(early))]
+    ends = [int(config.train.early_share * steps.stop * (number + 1) / len(early)) for number in range(len(early))]
     spans = [range(max(start, steps.start), end) for start, end in zip([0, *ends], [*ends, steps.stop], strict=True)]
     return [stage for stage in zip(spans, [*early, config.training_size], strict=True) if stage[0]]
 

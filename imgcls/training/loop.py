@@ -22,14 +22,13 @@ from imgcls.training.examiner import Examiner
 from imgcls.training.job import Job
 from imgcls.training.log import Log, open_log
 from imgcls.training.meter import Meter
-from imgcls.training.profiling import traced
+from imgcls.training.profiling import Tracer
 from imgcls.training.progress import Progress
 from imgcls.training.serving import read_served
 from imgcls.training.step import Batch, State
 from imgcls.training.transfer import Start
 
 Step = Callable[[State, Batch], tuple[State, Any]]
-STEPS_BEFORE_A_TRACE = 3  # which are slower than the rest
 
 
 def resume(job: Job, workdir: Path) -> tuple[Progress, State] | None:
@@ -91,7 +90,6 @@ class _Loop:
     checkpoints: Checkpoints
     log: Log
     began: float
-    traced: tuple[int, ...] = ()  # the steps at which a trace begins and ends
 
     def begin(self, start: Callable[[], Start] | None) -> State:
         learner, progress = self.job.learner, self.progress
@@ -110,10 +108,9 @@ class _Loop:
         job, progress, learner = self.job, self.progress, self.job.learner
         self._announce()
         steps, meter = range(progress.step, max(job.steps, progress.step + 1)), Meter(job.config.train.precision)
-        if length := job.config.log.profile_steps:
-            self.traced = (begin := min(steps.start + STEPS_BEFORE_A_TRACE, steps[-1])), begin + length
+        tracer = Tracer(self.workdir, steps, job.config.log.profile_steps)
         feed = batches(job.train, job.config, job.spec.preprocessing, learner.batch_size, steps, meter.starved)
-        with contextlib.closing(feed) as stream:
+        with contextlib.closing(feed) as stream, tracer:
             first = next(stream)
             step, remaining = self._compiled_step(state, first, steps, meter), itertools.chain([first], stream)
             self.examiner.warm_up(state)
@@ -121,7 +118,9 @@ class _Loop:
                 try:
                     while not progress.finished:
                         if progress.unreviewed is None:
-                            state = self._take_steps(step, state, remaining, meter, advance)
+                            tracer.reach(progress.step)
+                            stretch = itertools.islice(remaining, self._steps_to_a_pause(tracer.pauses))
+                            state = self._take_steps(step, state, stretch, meter, advance)
                         self._review(state)
                 except stopping.Stopped:
                     self.save(state)
@@ -146,25 +145,28 @@ class _Loop:
 
         return step
 
-    def _take_steps(self, step: Step, state: State, stream: Iterable[Batch], meter: Meter, advance: Advance) -> State:
-        """Up to the next pause. A step's metrics are read while the next one runs, so the devices never wait."""
-        job, start, pending = self.job, self.progress.step, None
+    def _steps_to_a_pause(self, pauses: list[int]) -> int:
+        job, start = self.job, self.progress.step
         periods = [job.config.log.every_steps, job.config.checkpoint.every_steps, *self.examiner.periods]
-        count = min(
-            job.steps - start,
-            *(each - start % each for each in periods),
-            *(n - start for n in self.traced if n > start),
-        )
-        with traced(self.workdir) if start in self.traced[:1] else contextlib.nullcontext():
-            meter.start()
-            for batch in itertools.islice(stream, count):
-                state, started = step(state, batch)
-                if pending:
-                    self._record(pending, advance)
-                pending = started
-                if stopping.is_due():
-                    break
-            self.progress.unreviewed = self._record(pending, advance) | meter.read()
+        ends = [
+            job.steps,
+            *(start - start % each + each for each in periods),
+            *(each for each in pauses if each > start),
+        ]
+        return min(ends) - start
+
+    def _take_steps(self, step: Step, state: State, stretch: Iterable[Batch], meter: Meter, advance: Advance) -> State:
+        """A step's metrics are read while the next one runs, so the devices never wait for the host."""
+        pending = None
+        meter.start()
+        for batch in stretch:
+            state, started = step(state, batch)
+            if pending:
+                self._record(pending, advance)
+            pending = started
+            if stopping.is_due():
+                break
+        self.progress.unreviewed = self._record(pending, advance) | meter.read()
         return state
 
     def _record(self, on_device: Any, advance: Advance) -> dict[str, float]:

@@ -14,7 +14,10 @@ class Meter:
     """It measures a stretch of steps."""
 
     def __init__(self, precision: str) -> None:
-        self._peak = peak_flops(precision) * jax.device_count()
+        # Each of a CPU's devices can use all of its cores.
+        self._peak = peak_flops(precision) * (
+            jax.process_count() if jax.default_backend() == "cpu" else jax.device_count()
+        )
         self.start()
 
     def start(self) -> None:

@@ -137,3 +137,16 @@ def test_a_damaged_shard_is_named(tmp_path, change, message):
 def test_a_pack_is_never_put_among_other_files(tmp_path, out, message):
     with pytest.raises(UserError, match=message):
         imgcls.pack(class_folders(tmp_path / "data"), tmp_path / out)
+
+
+def test_a_pack_remembers_its_bit_depth_and_what_it_left_out(tmp_path):
+    data = class_folders(tmp_path / "data/train", "ab").parent
+    class_folders(data / "test", "ab", 2)
+    (data / "train/a/deep.png").write_bytes(encode(np.full((8, 8), 9000, np.uint16)))
+    (data / "test/a/empty.png").touch()
+    imgcls.pack(data, tmp_path / "pack", overrides={"data.bit_depth": 14, "data.skip_unreadable": True})
+    assert imgcls.train(TINY, tmp_path / "run", tmp_path / "pack")["test"]["skipped"] == 1
+    assert imgcls.eval(tmp_path / "run")["skipped"] == 1
+    assert imgcls.load(tmp_path / "run").spec.preprocessing.bit_depth == 14
+    with pytest.raises(UserError, match="packed from 14 bits"):
+        imgcls.train(TINY | {"data.bit_depth": 12}, tmp_path / "other", tmp_path / "pack")

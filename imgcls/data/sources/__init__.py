@@ -65,7 +65,7 @@ def _read(name: str, options: Data, task: Task | None) -> Dataset:
     if name.startswith("tfds:"):
         return tfds.read(name.removeprefix("tfds:"), options)
     if packs.is_pack(any_path(name)):
-        return packs.read(any_path(name), options)
+        return packs.read(any_path(name), options, task)
     if cloud.is_remote(name):
         return buckets.read(name, lambda outline: paths.read(outline, options, task))
     path = Path(name)

@@ -17,7 +17,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from imgcls import files
-from imgcls.config import Data
+from imgcls.config import Data, Task
 from imgcls.data.classes import Class
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.records import Records
@@ -87,7 +87,7 @@ class PackedShard:
         return data
 
 
-def read(folder: Path, options: Data) -> Dataset:
+def read(folder: Path, options: Data, task: Task | None) -> Dataset:
     header = files.read_json(folder / HEADER)
     if header["format"] > FORMAT:
         raise UserError(f"{folder} was packed by a newer imgcls. Upgrade.")
@@ -96,6 +96,8 @@ def read(folder: Path, options: Data) -> Dataset:
     for key, value in options.model_dump(mode="json", include=set(SETTLED), exclude_none=True).items():
         if value != header["data"][key]:
             raise UserError(f"data.{key} is {value!r}, but {folder} was not packed so. Give it to `imgcls pack`.")
+    if task == "multilabel" != header["task"] and any(set(key) & set("|;,[") for key, _ in header["classes"]):
+        raise UserError(f"{folder} was packed with one label an image. Give --config.task=multilabel to `imgcls pack`.")
     if header["shrunk"] and min(options.image_size) > header["size"]:
         say(f"{folder} was shrunk to {header['size']} pixels, so data.image_size {options.image_size} enlarges it.")
     # A config that names the source's parts, as it did for packing, finds them under their new names.
@@ -107,7 +109,7 @@ def read(folder: Path, options: Data) -> Dataset:
     splits = {
         name: _split(folder, part, header["shards"][part], len(classes), options) for name, part in chosen.items()
     }
-    return Dataset(classes, header["task"], splits, header["declared"])
+    return Dataset(classes, header["task"], splits, header["declared"], header["bit_depth"])
 
 
 def _split(folder: Path, name: str, counts: list[int], classes: int, options: Data) -> Split:
