@@ -65,7 +65,8 @@ def fit(
     checkpoints = Checkpoints(workdir / "checkpoints", progress if saved else None)
     logged = progress.step - (progress.unreviewed is not None) if saved else -1
     with open_log(workdir, logged) as log:
-        loop = _Loop(job, workdir, progress, examiner, checkpoints, log, time.monotonic() - progress.seconds)
+        meter = Meter(job.config.train.precision)  # which times the devices, before a save keeps them busy
+        loop = _Loop(job, workdir, progress, examiner, checkpoints, log, meter, time.monotonic() - progress.seconds)
         try:
             state = saved[1] if saved else loop.begin(start)
             if not progress.finished:
@@ -89,6 +90,7 @@ class _Loop:
     examiner: Examiner
     checkpoints: Checkpoints
     log: Log
+    meter: Meter
     began: float
 
     def begin(self, start: Callable[[], Start] | None) -> State:
@@ -107,12 +109,12 @@ class _Loop:
     def run(self, state: State) -> None:
         job, progress, learner = self.job, self.progress, self.job.learner
         self._announce()
-        steps, meter = range(progress.step, max(job.steps, progress.step + 1)), Meter(job.config.train.precision)
+        steps = range(progress.step, max(job.steps, progress.step + 1))
         tracer = Tracer(self.workdir, steps, job.config.log.profile_steps)
-        feed = batches(job.train, job.config, job.spec.preprocessing, learner.batch_size, steps, meter.starved)
+        feed = batches(job.train, job.config, job.spec.preprocessing, learner.batch_size, steps, self.meter.starved)
         with contextlib.closing(feed) as stream, tracer:
             first = next(stream)
-            step, remaining = self._compiled_step(state, first, steps, meter), itertools.chain([first], stream)
+            step, remaining = self._compiled_step(state, first, steps), itertools.chain([first], stream)
             self.examiner.warm_up(state)
             with track("Training", job.steps, progress.step) as advance, stopping.unsaved_work():
                 try:
@@ -120,7 +122,7 @@ class _Loop:
                         if progress.unreviewed is None:
                             tracer.reach(progress.step)
                             stretch = itertools.islice(remaining, self._steps_to_a_pause(tracer.pauses))
-                            state = self._take_steps(step, state, stretch, meter, advance)
+                            state = self._take_steps(step, state, stretch, advance)
                         self._review(state)
                 except stopping.Stopped:
                     self.save(state)
@@ -129,7 +131,7 @@ class _Loop:
                     raise
                 self.checkpoints.wait()
 
-    def _compiled_step(self, state: State, like: Batch, steps: range, meter: Meter) -> Step:
+    def _compiled_step(self, state: State, like: Batch, steps: range) -> Step:
         """For every image size, now, while there is nothing to lose: a stop cannot cut a compilation short."""
         learner, (count, _, _, channels), by_size = self.job.learner, like.images.shape, {}
         for _, size in stages(self.job.config, steps):
@@ -140,7 +142,7 @@ class _Loop:
         def step(state: State, batch: Batch) -> tuple[State, Any]:
             compiled, flops = by_size[batch.images.shape[1], batch.images.shape[2]]
             state, metrics = compiled(state, batch)
-            meter.count(metrics, learner.batch_size, flops)
+            self.meter.count(metrics, learner.batch_size, flops)
             return state, jax.copy_to_host_async(metrics)
 
         return step
@@ -155,10 +157,10 @@ class _Loop:
         ]
         return min(ends) - start
 
-    def _take_steps(self, step: Step, state: State, stretch: Iterable[Batch], meter: Meter, advance: Advance) -> State:
+    def _take_steps(self, step: Step, state: State, stretch: Iterable[Batch], advance: Advance) -> State:
         """A step's metrics are read while the next one runs, so the devices never wait for the host."""
         pending = None
-        meter.start()
+        self.meter.start()
         for batch in stretch:
             state, started = step(state, batch)
             if pending:
@@ -166,7 +168,7 @@ class _Loop:
             pending = started
             if stopping.is_due():
                 break
-        self.progress.unreviewed = self._record(pending, advance) | meter.read()
+        self.progress.unreviewed = self._record(pending, advance) | self.meter.read()
         return state
 
     def _record(self, on_device: Any, advance: Advance) -> dict[str, float]:
