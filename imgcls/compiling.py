@@ -31,7 +31,8 @@ def jit(function: Callable[..., Any], runs_once: bool = False, **keywords: Any) 
 @functools.cache
 def use_cache() -> None:
     """Unless the user has given JAX a cache, or turned it off. It holds machine code, so no one else may write it."""
-    if jax.config.jax_compilation_cache_dir is not None or not jax.config.jax_enable_compilation_cache:
+    settings = jax.config.values
+    if settings["jax_compilation_cache_dir"] is not None or not settings["jax_enable_compilation_cache"]:
         return
     if jax.process_count() > 1:  # only the first would fill its own, and then leave the others to compile alone
         return

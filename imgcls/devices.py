@@ -25,7 +25,9 @@ def mesh() -> Mesh:
 
 def divide_cpu(count: int) -> None:
     """Let the cores act as `count` devices, unless JAX has started or has been told a number."""
-    if jax.config.jax_num_cpu_devices < 0 and "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
+    if jax.config.values["jax_num_cpu_devices"] < 0 and "host_platform_device_count" not in os.environ.get(
+        "XLA_FLAGS", ""
+    ):
         with contextlib.suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", min(count, THREADS))
 
