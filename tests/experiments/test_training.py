@@ -113,6 +113,6 @@ def test_a_workdir_is_never_taken_over(tmp_path, monkeypatch):
 
 
 def test_a_run_of_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "config.json").write_text('{"format": 3, "versions": {"imgcls": "9.0"}}')
+    (tmp_path / "config.json").write_text('{"format": 99, "versions": {"imgcls": "9.0"}}')
     with pytest.raises(UserError, match="newer format"):
         imgcls.load(tmp_path)
