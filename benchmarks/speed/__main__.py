@@ -80,8 +80,9 @@ def main() -> None:
     print(describe(options.torch), "\n\n| Work | imgcls | Peer | Ratio | Peak GB |\n" + "| --- " * 5 + "|", flush=True)
     for name in options.suites or [name for name in possible if name != "gpu"]:
         for row in SUITES[name][0](options):
-            print(line(row), flush=True)
             print(row.title, *row.results, sep="\n  ", file=sys.stderr, flush=True)
+            if all(result.values for result in row.results):
+                print(line(row), flush=True)
 
 
 main()

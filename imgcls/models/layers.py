@@ -12,6 +12,7 @@ from jax.typing import DTypeLike
 from imgcls.devices import pmap_axis
 from imgcls.errors import UserError
 from imgcls.models import cpu
+from imgcls.models.normalisation import BatchNorm
 
 HE_NORMAL = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 LECUN_NORMAL = nn.initializers.lecun_normal()
@@ -69,24 +70,13 @@ def convolve(
     return nn.Conv(width, (size, size), stride, padding, dtype=x.dtype, name=name, **options)(x)
 
 
-def batch_norm(x: Array, train: bool, name: str, scale: float = 1.0, epsilon: float = 1e-5) -> Array:
-    """In training, `batch_stats` receives this batch's statistics alone: the step averages them."""
+def batch_norm(x: Array, train: bool, name: str, scale: float | None = 1.0, epsilon: float = 1e-5) -> Array:
     if train and x.size == x.shape[-1] and not pmap_axis():
         raise UserError(
             "BatchNorm would see one value a channel, and erase it. "
             "Raise train.batch_size or data.image_size, or lower train.accumulate."
         )
-    start = nn.initializers.constant(scale)
-    layer = nn.BatchNorm(
-        momentum=0.0, epsilon=epsilon, scale_init=start, dtype=x.dtype, axis_name=pmap_axis(), name=name
-    )
-    return layer(x, use_running_average=not train)
-
-
-def standardise(x: Array, train: bool, name: str, epsilon: float) -> Array:
-    """BatchNorm with nothing to learn."""
-    options: dict[str, Any] = {"use_scale": False, "use_bias": False, "axis_name": pmap_axis(), "name": name}
-    return nn.BatchNorm(momentum=0.0, epsilon=epsilon, dtype=x.dtype, **options)(x, use_running_average=not train)
+    return BatchNorm(epsilon, scale, name=name)(x, use_running_average=not train)
 
 
 def gelu(x: Array) -> Array:

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from imgcls.models.layers import Network, batch_norm, convolve, drop, gelu, max_pool, standardise
+from imgcls.models.layers import Network, batch_norm, convolve, drop, gelu, max_pool
 
 KERNEL_SIZE = 0.02  # the root mean square of every kernel at the start, so that one learning rate suits them all
 FEATURE_SCALE = 1 / 16  # and the head too
@@ -22,7 +22,7 @@ def whiten(x: Array, train: bool) -> Array:
     patches = jnp.concatenate([x[:, y : y + rows, z : z + columns] for y, z in np.ndindex(2, 2)], axis=-1)
     neighbours = np.array([[1, 1], [1, -1]]) / np.sqrt(2)
     basis = np.kron(np.kron(neighbours, neighbours), OPPONENT_COLOURS if channels == 3 else np.eye(1))
-    return standardise(patches @ np.vstack([basis, -basis]).T.astype(x.dtype), train, "whitening", epsilon=5e-4)
+    return batch_norm(patches @ np.vstack([basis, -basis]).T.astype(x.dtype), train, "whitening", None, epsilon=5e-4)
 
 
 def passing_on(key: Array, shape: tuple[int, ...], dtype: jnp.dtype) -> Array:

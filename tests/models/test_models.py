@@ -10,7 +10,9 @@ from imgcls.config import Config, architecture
 from imgcls.config.schema import Model
 from imgcls.models import attention, cpu, layers, quicknet, vit
 from imgcls.models.flops import count_flops
+from imgcls.models.normalisation import BatchNorm
 from imgcls.models.positions import sincos_positions
+from tests.helpers import assert_trees_close
 
 # From torchvision's and timm's tables; ResNet-20 and ResNet-56 from akamaster/pytorch_resnet_cifar10.
 PUBLISHED = {
@@ -176,3 +178,18 @@ def test_whitening_nearly_decorrelates_a_photograph():
     np.testing.assert_allclose(features[:, :12], -features[:, 12:], atol=1e-4)
     patches = np.lib.stride_tricks.sliding_window_view(photo[0], (2, 2), (0, 1)).reshape(-1, 12)
     assert np.linalg.cond(np.cov(features[:, :12].T)) < 20 < 1000 < np.linalg.cond(np.cov(patches.T))
+
+
+@pytest.mark.parametrize("train", [True, False])
+def test_batch_norm_has_the_values_statistics_and_gradients_of_flax(train):
+    x, scale, bias, mean, variance = 2 + 3 * jax.random.normal(KEY, (4, 3, 3, 5)), *jax.random.uniform(KEY, (4, 5))
+    variables = {"params": {"scale": scale, "bias": bias}, "batch_stats": {"mean": mean, "var": variance + 1}}
+
+    def run(layer):
+        def loss(variables, x):
+            y, changed = layer.apply(variables, x, use_running_average=not train, mutable="batch_stats")
+            return jnp.sin(y).sum(), changed
+
+        return jax.jit(jax.value_and_grad(loss, (0, 1), has_aux=True))(variables, x)
+
+    assert_trees_close(run(BatchNorm(1e-3, 1.0)), run(nn.BatchNorm(momentum=0.0, epsilon=1e-3)), 1e-4)

@@ -16,16 +16,10 @@ LEAST_WIDTH = 24  # in fewer channels, Winograd's transforms cost more than they
 
 
 def convolve(x: Array, kernel: Array, stride: int, padding: int) -> Array:
-    on_one_device, mesh, examples = (
-        functools.partial(_alone, stride, padding),
-        devices.mesh(),
-        devices.by_example().spec,
-    )
+    alone, mesh, examples = functools.partial(_alone, stride, padding), devices.mesh(), devices.by_example().spec
     if mesh.size == 1 or devices.pmap_axis() or len(x) % mesh.size:
-        return on_one_device(x, kernel)
-    return jax.shard_map(on_one_device, mesh=mesh, in_specs=(examples, P()), out_specs=examples, check_vma=False)(
-        x, kernel
-    )
+        return alone(x, kernel)
+    return jax.shard_map(alone, mesh=mesh, in_specs=(examples, P()), out_specs=examples, check_vma=False)(x, kernel)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))  # so that layers of one shape are traced once

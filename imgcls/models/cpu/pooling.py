@@ -41,10 +41,8 @@ def _backward(size: int, stride: int, shape: tuple[int, ...], winners: Array, co
     reach, tall, wide = (size - 1) // stride, -(-rows // stride), -(-columns // stride)
     margins = (0, 0), (reach, tall - winners.shape[1]), (reach, wide - winners.shape[2]), (0, 0)
     winners, cotangent = stored((jnp.pad(winners, margins), jnp.pad(cotangent, margins)))
-    within, total = (
-        (ROW * np.arange(stride)[:, None] + np.arange(stride))[:, None, :, None],
-        jnp.zeros((), cotangent.dtype),
-    )
+    within = (ROW * np.arange(stride)[:, None] + np.arange(stride))[:, None, :, None]
+    total = jnp.zeros((), cotangent.dtype)
     for top, left in np.ndindex(reach + 1, reach + 1):
         windows = np.s_[:, top : top + tall, None, left : left + wide, None]
         places = within + stride * (ROW * (reach - top) + reach - left)
