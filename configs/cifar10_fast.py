@@ -1,7 +1,7 @@
 """CIFAR-10 to 91% in about three minutes on two CPU cores.
 
-The ideas are airbench's (Jordan, 2024), and FFCV's growing images. The settings were chosen on a tenth of the
-training images; a run uses them all. On a GPU, add --config.train.precision=bfloat16.
+The ideas are airbench's (Jordan, 2024), and FFCV's growing images. A run trains on all 50,000 images.
+On a GPU, add --config.train.precision=bfloat16.
 docs/performance.md has the figures.
 """
 

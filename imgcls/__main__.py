@@ -14,12 +14,19 @@ def run() -> None:
         variables = {"GLIBC_TUNABLES": HUGE_PAGES, "IMGCLS_RESTARTED": "1"}  # a privileged Python loses the first
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | variables)
     gc.set_threshold(100_000)  # the libraries' imports make a million objects, and no garbage
+    sys.unraisablehook = _report_unless_late
     from imgcls.cli import main
 
     try:
         main()
     finally:
         gc.freeze()  # or Python would search them all again as it exits
+
+
+def _report_unless_late(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Once one part of a checkpoint has failed, and that is reported, TensorStore's others find no one listening."""
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
 
 
 if __name__ == "__main__":
