@@ -72,7 +72,7 @@ def local_rows(size: int) -> slice:
 def shard(rows: np.ndarray) -> jax.Array:
     """A batch, from each process's `local_rows` of it."""
     if not mesh().is_multi_process:
-        return jax.device_put(rows, by_example())  # which takes a third of the time
+        return jax.device_put(rows, by_example())
     size = len(rows) * mesh().size // len(mesh().local_devices)
     return jax.make_array_from_process_local_data(by_example(), rows, (size, *rows.shape[1:]))
 

@@ -80,7 +80,7 @@ def batch_norm(x: Array, train: bool, name: str, scale: float | None = 1.0, epsi
 
 
 def gelu(x: Array) -> Array:
-    """The exact form. Flax's goes through erfc, which is slower."""
+    """The exact form, through erf as in PyTorch."""
     return x * (0.5 + 0.5 * jax.lax.erf(x * 0.5**0.5))
 
 
