@@ -20,14 +20,14 @@ DEVICES, CLASSES = 8, 1000
 def describe(keys: dict[str, object], batch: int) -> str:
     config = resolve(keys | {"train.batch_size": batch})
     data = open_source((np.zeros((CLASSES, 1, 1), np.uint8), np.arange(CLASSES)), config.data)
-    learner = make_job(config, data, config.data.preprocessing(None)).learner
+    learner = (job := make_job(config, data, config.data.preprocessing(None))).learner
     shapes = learner.state_shapes
     state = jax.tree.map(
         lambda leaf, sharding: leaf.update(sharding=sharding), shapes, devices.layout(shapes, config.train.spreads)
     )
     images = jax.ShapeDtypeStruct((batch, *config.data.image_size, 3), "uint8", sharding=devices.by_example())
     targets = jax.ShapeDtypeStruct((batch, CLASSES), "float32", sharding=devices.by_example())
-    compiled = learner.jitted_step().lower(state, Batch(images, targets)).compile()
+    compiled = learner.jitted_step().lower(state, Batch(images, targets), job.scalars).compile()
 
     moved = collections.Counter[str]()
     for results, kind in re.findall(r"= (.*?) (all-[a-z-]+|collective-\w+|reduce-scatter)\(", compiled.as_text()):

@@ -8,15 +8,21 @@ if TYPE_CHECKING:
     from imgcls.config import configs, default_config
     from imgcls.errors import UserError
     from imgcls.experiments.packing import pack
+    from imgcls.experiments.sweeps.running import sweep
     from imgcls.experiments.training import train
     from imgcls.experiments.using import embed, export, few_shot, load, predict
     from imgcls.experiments.using import evaluate as eval
+    from imgcls.reporting.comparison import compare
     from imgcls.reporting.inspection import inspect
+    from imgcls.reporting.locating import locate
+    from imgcls.reporting.nearest import neighbors
+    from imgcls.reporting.page.writing import report
 
 __all__ = [
     "Classifier",
     "Prediction",
     "UserError",
+    "compare",
     "configs",
     "default_config",
     "embed",
@@ -25,8 +31,12 @@ __all__ = [
     "few_shot",
     "inspect",
     "load",
+    "locate",
+    "neighbors",
     "pack",
     "predict",
+    "report",
+    "sweep",
     "train",
 ]
 
@@ -35,6 +45,7 @@ _HOMES = {
     "Classifier": "classifier:Classifier",
     "Prediction": "classifier:Prediction",
     "UserError": "errors:UserError",
+    "compare": "reporting.comparison:compare",
     "configs": "config:configs",
     "default_config": "config:default_config",
     "embed": "experiments.using:embed",
@@ -43,8 +54,12 @@ _HOMES = {
     "few_shot": "experiments.using:few_shot",
     "inspect": "reporting.inspection:inspect",
     "load": "experiments.using:load",
+    "locate": "reporting.locating:locate",
+    "neighbors": "reporting.nearest:neighbors",
     "pack": "experiments.packing:pack",
     "predict": "experiments.using:predict",
+    "report": "reporting.page.writing:report",
+    "sweep": "experiments.sweeps.running:sweep",
     "train": "experiments.training:train",
 }
 

@@ -7,44 +7,49 @@ import itertools
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import expit, softmax
 
 from imgcls import cluster, compiling, devices, models, stopping
 from imgcls.augment import normalise
 from imgcls.config import Preprocessing, Task
+from imgcls.config.architectures import is_baseline
 from imgcls.config.schema import Eval
 from imgcls.data.dataset import Split
 from imgcls.data.inputs import Images, prepared_inputs
 from imgcls.data.preprocessing import prepared
-from imgcls.errors import UserError
+from imgcls.decisions import certainty, offsets, probabilities
+from imgcls.errors import DivergedError, UserError
 from imgcls.spec import Spec
 
 DEFAULT_TOP = 5
 CPU_BATCH_PIXELS = 16 * 256**2  # a larger batch takes more memory, and is no faster
-THRESHOLD = 0.5  # from which a label of a multi-label task counts as present
 
 
 class Prediction(TypedDict):
     path: str | None
     labels: list[str]
     probabilities: list[float]
+    unknown: NotRequired[bool]
 
 
 @dataclasses.dataclass(frozen=True)
 class Classifier:
     """`apply(variables, uint8 images)` gives scores `[images, classes]` and features `[images, width]`.
 
-    Probabilities are the scores' sigmoid in a multi-label task, and their softmax in the others.
+    Probabilities are the sigmoid of the scores over the temperature in a multi-label task, and their softmax in others.
+    `head` gives the same scores from features, on the host. A baseline runs as `encode` and then `head`, and has no
+    `apply` where its descriptors lie outside JAX.
     """
 
     spec: Spec
     variables: Any = dataclasses.field(repr=False)
-    apply: Callable[[Any, jax.Array], tuple[jax.Array, jax.Array]] = dataclasses.field(repr=False)
+    apply: Callable[[Any, jax.Array], tuple[jax.Array, jax.Array]] | None = dataclasses.field(repr=False)
+    head: Callable[[np.ndarray], np.ndarray] = dataclasses.field(repr=False)
+    encode: Callable[[Iterable[Any]], Iterator[np.ndarray]] | None = dataclasses.field(default=None, repr=False)
     batch_size: int = 128
     skip_unreadable: bool = False
     precision: str = "float32"
@@ -54,7 +59,14 @@ class Classifier:
         return [entry.name for entry in self.spec.classes]
 
     def outputs(self, images: Iterable[np.ndarray | None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Scores and features, a batch at a time, of images that have been preprocessed. Every process gets all."""
+        """Calibrated scores and features, in batches, of images that have been preprocessed. Every process gets all."""
+        raw = ((self.head(each), each) for each in self.encode(images)) if self.encode else self._applied(images)
+        return ((scores / self.spec.calibration.temperature, features) for scores, features in raw)
+
+    def features(self, images: Iterable[np.ndarray | None]) -> Iterator[np.ndarray]:
+        return self.encode(images) if self.encode else (features for _, features in self._applied(images))
+
+    def _applied(self, images: Iterable[np.ndarray | None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         images, size, pending, pixels = iter(images), 0, None, self.spec.preprocessing
         while batch := list(itertools.islice(images, self.batch_size)):
             stopping.stop_if_due()
@@ -82,17 +94,18 @@ class Classifier:
         return devices.padded_size(min(self.batch_size, 1 << (count - 1).bit_length()))
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        scores = scores.astype(np.float64)
-        return expit(scores) if self.spec.task == "multilabel" else softmax(scores, axis=1)
+        return probabilities(self.spec.task, scores)
 
-    def predict(self, images: Images, top: int | None = None) -> list[Prediction]:
+    def predict(self, images: Images, top: int | None = None, unknown: float | None = None) -> list[Prediction]:
         """A prediction for each of `images`: files, folders, PIL images or arrays, alone or in a list.
 
         It holds the `top` likeliest labels. By default those are five, or in a multi-label task all present.
+        With `unknown`, images that the model is least sure of get no label: this share of those like its validation.
         """
         self.spec.require_classes()
         if top is not None and top < 1:
             raise UserError(f"top must be at least 1, not {top}.")
+        least = None if unknown is None else self.spec.calibration.least_certainty(unknown)
         paths: list[str | None] = []
 
         def pixels() -> Iterator[np.ndarray]:
@@ -100,21 +113,23 @@ class Classifier:
                 paths.append(path)
                 yield image
 
-        names, predictions = self.class_names, list[Prediction]()
+        names, task, predictions = self.class_names, self.spec.task, list[Prediction]()
         for scores, _ in self.outputs(pixels()):
-            for row_scores, row in zip(scores, self.probabilities(scores), strict=True):
-                default = (row >= THRESHOLD).sum() if self.spec.task == "multilabel" else DEFAULT_TOP
-                best = np.argsort(-row_scores, kind="stable")[: top or default]
+            rows = scores, scores - offsets(self.spec), self.probabilities(scores), certainty(task, scores)
+            for own, leaning, row, sureness in zip(*rows, strict=True):
+                best = np.argsort(-leaning if task == "binary" else -own, kind="stable")
+                best = best[leaning[best] >= 0] if task == "multilabel" and not top else best[: top or DEFAULT_TOP]
+                rejected = least is not None and bool(sureness < least)
+                best = best[:0] if rejected else best
                 labels = [names[number] for number in best]
-                predictions.append(
-                    Prediction(path=paths[len(predictions)], labels=labels, probabilities=row[best].tolist())
-                )
+                prediction = Prediction(path=paths[len(predictions)], labels=labels, probabilities=row[best].tolist())
+                predictions.append(prediction if least is None else prediction | {"unknown": rejected})
         return predictions
 
     def embed(self, images: Images) -> np.ndarray:
         """The features `[images, width]` that the head reads. Here an unreadable image is always an error."""
         pixels = (image for _, image in prepared_inputs(images, self.spec.preprocessing, skip_unreadable=False))
-        return np.concatenate([features for _, features in self.outputs(pixels)] or [np.zeros((0, 0), np.float32)])
+        return np.concatenate(list(self.features(pixels)) or [np.zeros((0, 0))], dtype=np.float32)
 
 
 def from_network(spec: Spec, variables: Any, options: Eval) -> Classifier:
@@ -122,7 +137,13 @@ def from_network(spec: Spec, variables: Any, options: Eval) -> Classifier:
     apply = _applying(shape, spec.outputs, spec.task, spec.loss, pixels, options.precision)
     if jax.default_backend() == "cpu":
         batch_size = min(batch_size, max(CPU_BATCH_PIXELS // math.prod(pixels.image_size), 1) * devices.mesh().size)
-    return Classifier(spec, devices.place(variables), apply, batch_size, precision=options.precision)
+    variables = devices.place(variables)
+
+    def head(features: np.ndarray) -> np.ndarray:
+        own = jax.device_get(jax.tree.map(devices.gathered, variables["params"]["head"]))
+        return np.asarray(as_scores(features @ own["kernel"] + own["bias"], spec.task, spec.loss))
+
+    return Classifier(spec, variables, apply, head, batch_size=batch_size, precision=options.precision)
 
 
 _compiled = functools.cache(compiling.jit)
@@ -153,6 +174,14 @@ def variable_shapes(spec: Spec) -> Any:
     return jax.eval_shape(lambda: models.initial_variables(network, spec.preprocessing, 0))
 
 
+def encoder_variables(spec: Spec, variables: Any) -> Any:
+    """All but the head's."""
+    if is_baseline(spec.architecture):
+        return variables.get("encoder", {})
+    parameters = {name: value for name, value in variables.get("params", {}).items() if name != "head"}
+    return variables | {"params": parameters}
+
+
 def weights_digest(variables: Any) -> str:
     summary = hashlib.sha256()
     for array in jax.tree.leaves(variables):
@@ -163,5 +192,7 @@ def weights_digest(variables: Any) -> str:
 def _fetch(outputs: tuple[jax.Array, jax.Array], count: int) -> tuple[np.ndarray, np.ndarray]:
     scores, features = (np.asarray(each if cluster.count == 1 else devices.gathered(each))[:count] for each in outputs)
     if not np.isfinite(scores).all():
-        raise UserError("The model's scores are not finite: its training diverged. Try a lower optim.learning_rate.")
+        raise DivergedError(
+            "The model's scores are not finite: its training diverged. Try a lower optim.learning_rate."
+        )
     return scores, features

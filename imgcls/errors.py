@@ -11,6 +11,10 @@ class UserError(Exception):
     """A mistake in a command, a config or the data. The command line prints it and exits with 2."""
 
 
+class DivergedError(UserError):
+    """Training again would end the same way."""
+
+
 def listing(names: Iterable[object], most: int = 12) -> str:
     """`names` quoted for a message, cut short after `most`."""
     names = list(names)

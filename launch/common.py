@@ -19,6 +19,16 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def add_parts(parser: argparse.ArgumentParser, each: str) -> None:
+    parser.add_argument("--parts", type=positive, help=f"for a sweep: divide its trials among this many {each}")
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
 def setting(text: str) -> tuple[str, str]:
     name, value = text.split("=", 1)
     return name, value
@@ -34,6 +44,8 @@ def parse(parser: argparse.ArgumentParser, needs_command: bool = True) -> argpar
         del options.command[0]
     if needs_command and not options.command:
         parser.error("give the arguments of imgcls after --, such as: -- train CONFIG --workdir DIR")
+    if needs_command and (options.command[0] == "sweep") != bool(getattr(options, "parts", None)):
+        parser.error("a sweep needs --parts N, and only a sweep takes it")
     return options
 
 

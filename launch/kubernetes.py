@@ -11,7 +11,7 @@ import re
 import time
 from typing import Any
 
-from common import MISTAKE, REQUEUE, TREE, parse, parser_for, run, setting
+from common import MISTAKE, REQUEUE, TREE, add_parts, parse, parser_for, run, setting
 
 PORT = 1234
 
@@ -22,9 +22,9 @@ def literal(text: str) -> str:
 
 def container(options: argparse.Namespace, image: str) -> dict[str, Any]:
     index = {"fieldRef": {"fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
+    meeting = {"IMGCLS_COORDINATOR": f"{options.name}-0.{options.name}:{PORT}", "IMGCLS_PROCESSES": str(options.hosts)}
     environment = {
-        "IMGCLS_COORDINATOR": f"{options.name}-0.{options.name}:{PORT}",
-        "IMGCLS_PROCESSES": str(options.hosts),
+        **({"IMGCLS_PARTS": str(options.parts)} if options.parts else meeting),
         "NO_GCE_CHECK": "false",
         **({"IMGCLS_CACHE": "/shared/imgcls-cache"} if options.claim else {}),
         **{name: literal(value) for name, value in options.env},
@@ -34,7 +34,7 @@ def container(options: argparse.Namespace, image: str) -> dict[str, Any]:
         "image": image,
         "args": list(map(literal, options.command)),
         "env": [
-            {"name": "IMGCLS_PROCESS", "valueFrom": index},
+            {"name": "IMGCLS_PART" if options.parts else "IMGCLS_PROCESS", "valueFrom": index},
             *({"name": k, "value": v} for k, v in environment.items()),
         ],
         "ports": [
@@ -95,7 +95,11 @@ def main() -> None:
     parser.add_argument("--claim", help="a persistent volume claim to mount at /shared")
     parser.add_argument("--service-account", default="default")
     parser.add_argument("--restarts", type=int, default=20, help="after crashes and lost nodes; evictions do not count")
+    add_parts(parser, "pods")
     options = parse(parser)
+    if options.parts and options.hosts > 1:
+        parser.error("each of a sweep's --parts has one host")
+    options.hosts = options.parts or options.hosts
     if not re.fullmatch(r"[a-z]([a-z0-9-]{0,50}[a-z0-9])?", options.name):
         parser.error("a name has at most 52 small letters, digits and dashes, and starts with a letter")
     for config in (each for each in options.command[1:2] if each.endswith(".py")):

@@ -14,24 +14,31 @@ import sys
 import threading
 from typing import IO
 
-from common import ABORTED, IMGCLS, REQUEUE, TREE, parse, parser_for
+from common import ABORTED, IMGCLS, REQUEUE, TREE, add_parts, parse, parser_for
 
 GRACE_SECONDS = 60  # that the others have to end, once one has
 
 
-def environments(count: int, devices: int, gpus: int | None) -> list[dict[str, str]]:
+def environments(count: int, devices: int, gpus: int | None, apart: bool) -> list[dict[str, str]]:
+    """Processes that work `apart` are the parts of a sweep."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     shared = {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(TREE), os.environ.get("PYTHONPATH")])),
-        "IMGCLS_COORDINATOR": f"127.0.0.1:{port}",
-        "IMGCLS_PROCESSES": str(count),
     }
+    meeting = {"IMGCLS_COORDINATOR": f"127.0.0.1:{port}", "IMGCLS_PROCESSES": str(count)}
+    shared |= {"IMGCLS_PARTS": str(count)} if apart else meeting
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     shared |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)} if not gpus else {}
 
     def own(number: int) -> dict[str, str]:
-        chosen = {"JAX_LOCAL_DEVICE_IDS": ",".join(str(number * gpus + each) for each in range(gpus))} if gpus else {}
-        return {"IMGCLS_PROCESS": str(number), **chosen}
+        chosen = [str(each) for each in range(number * (gpus or 0), (number + 1) * (gpus or 0))]
+        if not apart:
+            return {"IMGCLS_PROCESS": str(number)} | ({"JAX_LOCAL_DEVICE_IDS": ",".join(chosen)} if gpus else {})
+        chosen = visible.split(",")[number * len(chosen) :][: len(chosen)] if visible else chosen
+        if len(chosen) < (gpus or 0):
+            sys.exit(f"Error: CUDA_VISIBLE_DEVICES has too few GPUs for {count} parts of {gpus}.")
+        return {"IMGCLS_PART": str(number)} | ({"CUDA_VISIBLE_DEVICES": ",".join(chosen)} if gpus else {})
 
     return [shared | own(number) for number in range(count)]
 
@@ -85,12 +92,15 @@ def main() -> int:
     each.add_argument("--cpu-devices", type=int, default=1, help="simulated devices for each process; the default is 1")
     each.add_argument("--gpus", type=int, help="GPUs for each process")
     parser.add_argument("--restarts", type=int, default=0, help="how often to start again after a pre-emption")
+    add_parts(parser, "processes")
     options = parse(parser)
     if options.processes < 1 or options.restarts < 0:
         parser.error("--processes is at least 1, and --restarts at least 0")
     command, signals = IMGCLS + options.command, []
     for _ in range(options.restarts + 1):
-        settings = environments(options.processes, options.cpu_devices, options.gpus)
+        settings = environments(
+            options.parts or options.processes, options.cpu_devices, options.gpus, bool(options.parts)
+        )
         if options.dry_run:
             print("\n".join(shlex.join(["env", *map("=".join, own.items()), *command]) for own in settings))
             return 0

@@ -78,7 +78,7 @@ def run_steps(job):
         [],
     )
     for batch in batches(job.train, job.config, job.spec.preprocessing, job.learner.batch_size, range(job.steps)):
-        state, measured = step(state, batch)
+        state, measured = step(state, batch, job.scalars)
         states.append(state)
         metrics.append(measured)
     return jax.device_get((states, metrics))

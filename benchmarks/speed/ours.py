@@ -27,14 +27,14 @@ def _job(config: Config, count: int, classes: int) -> Job:
 
 
 def _training(job: Job, steps: int) -> Work:
-    learner, step = job.learner, job.learner.jitted_step()
+    learner, step, scalars = job.learner, job.learner.jitted_step(), jax.device_put(job.scalars)
     state = jax.jit(learner.initial_state, out_shardings=learner.state_layout())(np.uint32(0))
     stream = batches(job.train, job.config, job.spec.preprocessing, learner.batch_size, ENDLESS)
 
     def work() -> int:
         nonlocal state
         for batch in itertools.islice(stream, steps):
-            state, _ = step(state, batch)
+            state, _ = step(state, batch, scalars)
         jax.block_until_ready(state)
         return steps * learner.batch_size
 

@@ -11,7 +11,7 @@ from imgcls import devices
 from imgcls.augment import color, geometry
 from imgcls.augment.mixing import mix
 from imgcls.augment.randaugment import randaugment
-from imgcls.config import Augment, Preprocessing
+from imgcls.config import Augment, Preprocessing, code
 
 
 def augment_batch(
@@ -48,6 +48,8 @@ def _augment_group(
         images = _each(color.jitter, jitter_key, images, options.color_jitter)
     if options.randaugment:
         images = randaugment(random_key, images, *options.randaugment)
+    if options.function:
+        images = _each(code.load(options.function, options.arguments), jax.random.fold_in(random_key, 2**31), images)
     images = color.normalise(images, pixels.mean, pixels.deviation)
     if options.erase:
         images = _each(geometry.erase, erase_key, images, options.erase)

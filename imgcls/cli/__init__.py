@@ -2,7 +2,8 @@
 
 import sys
 
-from imgcls.cli.commands import app
+from imgcls.cli import commands, studies  # noqa: F401  # which add themselves to the app
+from imgcls.cli.options import app
 from imgcls.errors import UserError
 
 

@@ -1,44 +1,29 @@
-"""A command for each verb."""
+"""The commands that train one model or use one, and those for data and configs."""
 
 import json
-from typing import Annotated
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
 
 import typer
 
 import imgcls
 from imgcls import cluster, stopping
 from imgcls.cli import printing
-
-app = typer.Typer(
-    help="Train, evaluate and use image classifiers.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-
-CONFIG_HELP = "A shipped config's name, or a Python file with get_config()."
-SOURCE_HELP = "A path, tfds:NAME, digits or digit_pairs."
-Model = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A run folder, an export, hf:OWNER/NAME, or a folder of its files.")
-]
-Data = Annotated[str | None, typer.Option(metavar="SOURCE", help=SOURCE_HELP)]
-NeededData = Annotated[str, typer.Option(metavar="SOURCE", help=SOURCE_HELP)]
-Json = Annotated[bool, typer.Option("--json", help="Print machine-readable results.")]
-OVERRIDES = "Change a key of the config with --config.KEY=VALUE, such as --config.{}."
+from imgcls.cli.options import CONFIG_HELP, OVERRIDES, SOURCE_HELP, Config, Data, Json, Model, NeededData, Trust, app
 
 
 @app.command(epilog=OVERRIDES.format("train.epochs=5"))
 def train(
     context: typer.Context,
-    config: Annotated[str, typer.Argument(metavar="CONFIG", help=CONFIG_HELP)],
+    config: Config,
     workdir: Annotated[str, typer.Option(metavar="DIR", help="The run's folder.")],
     data: Data = None,
+    trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Train a classifier. The same command again resumes."""
     with stopping.watching(owns_process=True):
-        summary = imgcls.train(config, workdir, data, context.obj)
+        summary = imgcls.train(config, workdir, data, context.obj, trust_code=trust_code)
     if cluster.index == 0:
         print(json.dumps(summary) if as_json else printing.summary(summary, workdir))
 
@@ -49,10 +34,11 @@ def evaluate(
     model: Model,
     data: Data = None,
     split: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the test split.")] = None,
+    trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Score a model on its own data, or on another source."""
-    metrics = imgcls.eval(model, data, split, context.obj)
+    metrics = imgcls.eval(model, data, split, context.obj, trust_code=trust_code)
     print(json.dumps(metrics) if as_json else printing.evaluation(metrics))
 
 
@@ -62,10 +48,24 @@ def predict(
     model: Model,
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Image files, or folders of them.")],
     top: Annotated[int | None, typer.Option(metavar="K", min=1, help="How many labels to give an image.")] = None,
+    unknown: Annotated[
+        float | None,
+        typer.Option(metavar="RATE", help="Answer 'unknown' where unsure, wrongly for this share of known images."),
+    ] = None,
+    locate: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Slide a window over each image, and save maps of the classes.")
+    ] = None,
+    scales: Annotated[str, typer.Option(metavar="N,...", help="For --locate: windows of 1/N of the side.")] = "1,2,3",
+    trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Label images."""
-    for prediction in imgcls.predict(model, paths, top, context.obj):
+    predictions: Sequence[Mapping[str, Any]]
+    if locate is None:
+        predictions = imgcls.predict(model, paths, top, context.obj, unknown, trust_code)
+    else:
+        predictions = imgcls.locate(model, paths, locate, _numbers(scales), top, unknown, context.obj, trust_code)
+    for prediction in predictions:
         print(json.dumps(prediction) if as_json else printing.prediction(prediction))
 
 
@@ -76,10 +76,11 @@ def embed(
     data: NeededData,
     out: Annotated[str, typer.Option(metavar="FILE.npz", help="Where to save them.")],
     split: Annotated[str | None, typer.Option(metavar="NAME", help="By default, all of the source.")] = None,
+    trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Save the features of images, with their ids and labels."""
-    count, width = imgcls.embed(model, data, out, split, context.obj)["features"].shape
+    count, width = imgcls.embed(model, data, out, split, context.obj, trust_code=trust_code)["features"].shape
     written = {"path": out, "count": count, "width": width}
     print(json.dumps(written) if as_json else f"Saved {width:,} features of {count:,} images in {printing.text(out)}.")
 
@@ -93,11 +94,30 @@ def few_shot(
     ways: Annotated[int | None, typer.Option(metavar="N", help="Episodes of N classes, with prototypes.")] = None,
     draws: Annotated[int | None, typer.Option(metavar="N", help="By default 10, or 600 episodes.")] = None,
     seed: int = 0,
+    trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Score a model's features on classes that it learns from a few examples."""
-    result = imgcls.few_shot(model, data, shots, ways, draws, seed, context.obj)
+    result = imgcls.few_shot(model, data, shots, ways, draws, seed, context.obj, trust_code=trust_code)
     print(json.dumps(result) if as_json else printing.few_shot(result))
+
+
+@app.command(epilog=OVERRIDES.format("data.caption_column=plot"))
+def neighbors(
+    context: typer.Context,
+    model: Model,
+    paths: Annotated[list[str] | None, typer.Argument(metavar="PATH...", help="Image files, or folders.")] = None,
+    data: Data = None,
+    text: Annotated[str | None, typer.Option(metavar="WORDS", help="Search the captions, in place of paths.")] = None,
+    top: Annotated[int, typer.Option(metavar="K", min=1, help="How many examples to list.")] = 5,
+    out: Annotated[str | None, typer.Option(metavar="FILE.png", help="Save a contact sheet.")] = None,
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="By default, all of the source.")] = None,
+    trust_code: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """List the examples of a source that are nearest to images, or to words."""
+    for result in imgcls.neighbors(model, paths or None, data, text, top, out, split, context.obj, trust_code):
+        print(json.dumps(result) if as_json else printing.neighbours(result))
 
 
 @app.command()
@@ -105,10 +125,11 @@ def export(
     context: typer.Context,
     model: Model,
     out: Annotated[str, typer.Option(metavar="PATH", help="A new folder.")],
+    trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Save a model as safetensors, JSON and StableHLO."""
-    written = imgcls.export(model, out, context.obj)
+    written = imgcls.export(model, out, context.obj, trust_code=trust_code)
     print(json.dumps(written) if as_json else f"Saved {', '.join(written['files'])} in {printing.text(out)}.")
 
 
@@ -158,3 +179,10 @@ def configs(
     else:
         resolved = imgcls.configs(config, context.obj).to_dict()
         print(json.dumps(resolved) if as_json else printing.config(resolved))
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(each) for each in text.split(",")]
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is no list of numbers, such as 1,2,3.") from None

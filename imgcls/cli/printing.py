@@ -3,17 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from imgcls.reporting.tables import printable
+
 HEADLINES = ("top1", "top5", "balanced_accuracy", "roc_auc", "pr_auc", "map", "exact_match", "f1", "loss", "ece")
+OTHERS = ("top2", "top3", "top4", "precision", "recall")  # what is in neither comes from the user's own evaluator
 MOST_CLASSES = 30
 MOST_FINDINGS = 15
 
 
 def text(value: object) -> str:
-    """On one line, with no character that a terminal would obey."""
     if isinstance(value, float):
         return f"{value:.4f}"
-    shown = "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in shown)
+    return printable("-" if value is None else f"{value:,}" if isinstance(value, int) else str(value))
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -25,7 +26,8 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 def headline(metrics: Mapping[str, Any]) -> str:
     names = [name for name in HEADLINES if name in metrics and (name != "top5" or len(metrics["class_names"]) > 5)]
     lines = [f"{text(metrics['split'])} ({metrics['count']:,} images): "]
-    lines[0] += ", ".join(f"{name} {text(metrics[name])}" for name in names)
+    names += [name for name, value in metrics.items() if isinstance(value, float) and name not in HEADLINES + OTHERS]
+    lines[0] += ", ".join(f"{text(name)} {text(metrics[name])}" for name in names)
     if metrics["trained_on"]:
         lines.append(f"  The model was trained on {metrics['trained_on']:,} of these images.")
     if metrics["skipped"]:
@@ -40,8 +42,8 @@ def summary(result: Mapping[str, Any], workdir: str) -> str:
         f"{'averaged ' if weights['averaged'] else ''}weights of step {weights['step']:,} ({weights['chosen_by']})."
     )
     if result["steps"] == 0:
-        origin = text(result["started_from"]["model"])
-        first = f"Made {text(workdir)} in {result['seconds']:,.1f} s, on the features of {origin}."
+        origin = result["started_from"] and f", on the features of {text(result['started_from']['model'])}"
+        first = f"Made {text(workdir)} in {result['seconds']:,.1f} s{origin or ''}."
     return "\n".join([first, *(headline(result[name]) for name in ("validation", "test") if result[name])])
 
 
@@ -65,8 +67,32 @@ def evaluation(metrics: Mapping[str, Any]) -> str:
 def prediction(result: Mapping[str, Any]) -> str:
     pairs = zip(result["labels"], result["probabilities"], strict=True)
     return f"{text(result['path'])}: " + (
-        ", ".join(f"{text(label)} {share:.3f}" for label, share in pairs) or "no label"
+        ", ".join(f"{text(label)} {share:.3f}" for label, share in pairs)
+        or ("unknown" if result.get("unknown") else "no label")
     )
+
+
+def neighbours(result: Mapping[str, Any]) -> str:
+    title = f"{text(result.get('text', result.get('path')))}: {text(result['caption'] or '')}".rstrip()
+    rows = [
+        ("", each.get("distance", each.get("similarity")), each["id"], ", ".join(each["labels"]), each["caption"] or "")
+        for each in result["neighbors"]
+    ]
+    return f"{title}\n{table(rows) if rows else '  no caption has any of these words'}"
+
+
+def comparison(cells: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
+    return "\n".join([table(cells), "", *map(text, notes)]).rstrip()
+
+
+def winner(best: Mapping[str, Any], metric: str) -> str:
+    scores = [f"{name} {metric} {text(best[name].get(metric))}" for name in ("validation", "test") if best[name]]
+    return f"Best: {text(best['variant'])}, with {' and '.join(scores)}. Its run is {text(best['path'])}."
+
+
+def findings(found: Sequence[Mapping[str, Any]], page: str) -> str:
+    lines = [f"{'Warning: ' if finding['warning'] else ''}{text(finding['text'])}" for finding in found]
+    return "\n".join([*lines, f"The evidence is in {text(page)}."])
 
 
 def inspection(findings: Mapping[str, Any]) -> str:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from imgcls.config.code import is_reference
 from imgcls.config.schema import AUTO, Config
 from imgcls.errors import UserError, listing, suggestion
 
@@ -49,13 +50,29 @@ NAMED: dict[str, dict[str, Any]] = {
     "vit_base_patch16": _VIT | {"width": 768, "depth": 12, "heads": 12},
     "vit_large_patch16": _VIT | {"width": 1024, "depth": 24, "heads": 16},
 }
+_SIFT = {"keypoints": "grid", "grid_step": 6}
+_SVM = {"head": "svm", "cost": 1.0}
+# These are fitted to features, with no gradient steps. See `imgcls.baselines`.
+BASELINES: dict[str, dict[str, Any]] = {
+    "knn": {"family": "knn", "k": 5, "metric": "l2", "votes": "uniform", "index": "exact", "probes": 16},
+    "hog": {"family": "hog", "cell_size": 8, "orientations": 9} | _SVM,
+    "bovw": {"family": "bovw", "words": 1000, "pyramid": (1,)} | _SIFT | _SVM,
+    "fisher": {"family": "fisher", "components": 64, "gaussians": 32, "pyramid": (1, 2)} | _SIFT | _SVM,
+}
+RESIZABLE = ("resnet", "vit", "googlenet", "quicknet", "custom")  # whose weights fit any image size
+PIXELS = {"family": "pixels"}
+_HEADS = {"vit": ("linear", "mlp"), "bovw": ("svm", "naive_bayes"), "hog": ("svm",), "fisher": ("svm",)}
 
 
 def named(name: str) -> dict[str, Any]:
+    if name in BASELINES:
+        return dict(BASELINES[name])
+    if is_reference(name):
+        return {"family": "custom", "module": name, "head_bias": 0.0}
     vit = re.fullmatch(r"(vit_\w+_patch)([1-9][0-9]*)", name)
     entry = f"{vit[1]}16" if vit else name
     if entry not in NAMED:
-        raise UserError(f"model.name: there is no model {name!r}. {suggestion(name, NAMED)}")
+        raise UserError(f"model.name: there is no model {name!r}. {suggestion(name, NAMED | BASELINES)}")
     return NAMED[entry] | {"head_bias": 0.0} | ({"patch_size": int(vit[2])} if vit else {})
 
 
@@ -64,15 +81,34 @@ def architecture(config: Config, inherited: Mapping[str, Any] | None = None) -> 
     name = config.model.name
     base = dict(inherited or {}) if name == AUTO else named(name)
     changes = config.model.model_dump(exclude={"name"}, exclude_none=True)
-    for key in sorted(changes.keys() - base.keys()):
+    for key in sorted(changes.keys() - base.keys() - {"arguments"}):
         owner = config.init if name == AUTO else name
         raise UserError(f"model.{key} does not apply to {owner}, which has {listing(list(base)[1:], 30)}.")
     result = base | changes
-    if inherited:
+    if name == "knn":
+        result["encoder"] = encoder_of(inherited or PIXELS)
+    elif name in BASELINES and config.init:
+        raise UserError(f"{name} computes its own features, so it takes no init. Of the baselines, only knn does.")
+    elif inherited and is_baseline(inherited):
+        raise UserError(
+            f"{config.init} is a {inherited['family']} baseline, not a network. Only knn can start from it."
+        )
+    elif inherited:
         _check_same_shape(result, inherited, config)
         result = {**inherited, **changes}
     _check(result, config)
     return result
+
+
+def is_baseline(shape: Mapping[str, Any]) -> bool:
+    return shape["family"] in BASELINES
+
+
+def encoder_of(shape: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of an architecture that decides its features."""
+    if shape["family"] == "knn":
+        return shape["encoder"]
+    return {key: value for key, value in shape.items() if not (is_baseline(shape) and key in _SVM)}
 
 
 def resizable(shape: Mapping[str, Any], image_size: tuple[int, int]) -> dict[str, Any]:
@@ -83,7 +119,7 @@ def resizable(shape: Mapping[str, Any], image_size: tuple[int, int]) -> dict[str
 
 
 def _check_same_shape(wanted: Mapping[str, Any], inherited: Mapping[str, Any], config: Config) -> None:
-    for key in ["family", *sorted((SHAPE_KEYS | {"pool", "positions", "head"}) & wanted.keys())]:
+    for key in ["family", *sorted((SHAPE_KEYS | {"pool", "positions", "head", "module", "arguments"}) & wanted.keys())]:
         if json.dumps(wanted[key]) != json.dumps(inherited.get(key)):
             raise UserError(
                 f"The config's model has {key} {wanted[key]!r}, but {config.init} has {inherited.get(key)!r}. "
@@ -92,12 +128,21 @@ def _check_same_shape(wanted: Mapping[str, Any], inherited: Mapping[str, Any], c
 
 
 def _check(result: Mapping[str, Any], config: Config) -> None:
+    if "head" in result and result["head"] not in (heads := _HEADS[result["family"]]):
+        raise UserError(
+            f"model.head cannot be {result['head']!r} in a {result['family']}. Choose from {listing(heads)}."
+        )
+    if is_baseline(result):
+        _check_baseline(result, config)
+        if "patch_size" in result.get("encoder", ()):
+            _check(result["encoder"], config)
+        return
     patch = result.get("patch_size", 1)
     sizes = [("data.image_size", config.data.image_size), ("train.image_size", config.train.image_size)]
     for key, size in [*sizes, *(("train.early_sizes", size) for size in config.train.early_sizes or ())]:
         if size and any(side % patch for side in size):
             raise UserError(f"{key} {size} is not a multiple of the patch size, {patch}.")
-        if size and key != "data.image_size" and result["family"] not in ("resnet", "vit", "googlenet", "quicknet"):
+        if size and key != "data.image_size" and result["family"] not in RESIZABLE:
             raise UserError(f"{key} does not apply to a {result['family']}, whose weights fit one size.")
     if config.train.rematerialise and result["family"] not in ("resnet", "vit"):
         raise UserError(f"train.rematerialise is for the blocks of a ResNet or a ViT, not for a {result['family']}.")
@@ -109,3 +154,12 @@ def _check(result: Mapping[str, Any], config: Config) -> None:
         raise UserError(f"model.width {result['width']} is not a multiple of model.heads {result['heads']}.")
     if result.get("positions") == "sincos" and result["width"] % 4:
         raise UserError(f"model.positions 'sincos' needs a multiple of 4 as model.width, not {result['width']}.")
+
+
+def _check_baseline(result: Mapping[str, Any], config: Config) -> None:
+    if result.get("index") == "approximate" and result["metric"] == "l1":
+        raise UserError("model.index 'approximate' needs model.metric 'l2' or 'cosine'.")
+    least = 2 * result.get("cell_size", result.get("grid_step", 0))
+    if min(config.data.image_size) < least:
+        key = "cell_size" if "cell_size" in result else "grid_step"
+        raise UserError(f"data.image_size {config.data.image_size} must be at least twice model.{key}, {result[key]}.")

@@ -18,6 +18,7 @@ TABULAR = (
     *(f"optim.{name}" for name in ("learning_rate", "warmup_steps", "milestones")),
     *(f"augment.{name}" for name in ("crop_area", "mixup")),
 )
+RAW_PIXELS = Preprocessing(image_size=(32, 32), crop_ratio=None, mean=(0.0,), deviation=(1.0,))  # of knn without init
 
 
 class Keys(ConfigDict):
@@ -39,7 +40,7 @@ class Keys(ConfigDict):
 
 def mark_inherited(config: ConfigDict) -> None:
     """With `init`, the keys that a MODEL can give become AUTO unless they were set."""
-    for part, name in (key.split(".") for key in INHERITED if config.init):
+    for part, name in (key.split(".") for key in INHERITED if config.init or config.model.name == "knn"):
         if name in config[part].unset:
             config[part][name] = AUTO
 
@@ -48,7 +49,8 @@ def settle(
     values: Mapping[str, Any], inherited: Preprocessing | None = None, family: str = "*", examples: int = 0
 ) -> Config:
     """A checked Config. AUTO is `inherited` from `init`; a table is read at its `family`, or at `examples`."""
-    offered = flatten({"data": (inherited or Preprocessing()).model_dump()})
+    usual = RAW_PIXELS if values["model.name"] == "knn" else Preprocessing()
+    offered = flatten({"data": (inherited or usual).model_dump()})
     offered["model.name"] = AUTO if values["init"] else Config().model.name
     settled = {key: offered[key] for key in INHERITED if values[key] == AUTO}
     settled |= {key: _look_up(key, values[key], family, examples) for key in TABULAR}
@@ -60,7 +62,7 @@ def settle(
 def _look_up(key: str, table: Any, family: str, examples: int) -> Any:
     if not isinstance(table, Mapping):
         return table
-    if "*" in table and table.keys() <= {"*", *(each["family"] for each in NAMED.values())}:
+    if "*" in table and table.keys() <= {"*", "custom", *(each["family"] for each in NAMED.values())}:
         return _look_up(key, table.get(family, table["*"]), family, examples)
     by_least = {int(least): value for least, value in table.items() if str(least).isdecimal()}
     if 0 in by_least and len(by_least) == len(table):

@@ -4,13 +4,13 @@ import ast
 import copy
 import os
 import runpy
-import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, overload
 
 from ml_collections import ConfigDict
 
+from imgcls.config import code
 from imgcls.config.architectures import SHAPE_KEYS, named
 from imgcls.config.deferred import Keys, mark_inherited, settle
 from imgcls.config.schema import AUTO, KEYS, Config, flatten
@@ -65,23 +65,38 @@ def values_of(config: ConfigLike, overrides: Overrides) -> dict[str, Any]:
     """Every key's value, unchecked. Some may wait for `init` or for the data: see `settle`."""
     merged = _merged(config, overrides)
     try:
-        return flatten(merged.to_dict())
+        values = flatten(merged.to_dict())
     except (TypeError, ValueError, ArithmeticError) as error:
         raise UserError(f"A value that the config derives with get_ref cannot be computed: {error}") from error
+    return values | {key: code.pinned(values[key]) for key in code.KEYS if code.is_reference(values[key])}
+
+
+def parsed(overrides: Overrides) -> dict[str, Any]:
+    return {key: _parse(key, value) for key, value in flatten(overrides or {}).items()}
 
 
 def _merged(config: ConfigLike, overrides: Overrides) -> ConfigDict:
     """It keeps the config's references, so that values derived with `get_ref` follow whatever is set later."""
-    changes = {key: _parse(key, value) for key, value in flatten(overrides or {}).items()}
-    source = copy.deepcopy(config) if isinstance(config, ConfigDict | Mapping) else _run_file(config)
+    changes = parsed(overrides)
+    if isinstance(config, ConfigDict | Mapping):
+        source, folder = copy.deepcopy(config), Path()
+    else:
+        path = _find(config)
+        source, folder = _run_file(path), path.parent
     merged = default_config()
     _update(merged, _fields(source))
     if (name := changes.get("model.name", merged.model.name)) != merged.model.name:
         kept = {"name", *(() if name == AUTO else named(str(name)).keys() - SHAPE_KEYS)}
         merged.model.update({key: None for key in merged.model if key not in kept})
+    for key, arguments in code.KEYS.items():  # they were meant for the code that an override replaces
+        if code.is_reference(merged[key]) and Path(str(changes.get(key, merged[key]))).name != Path(merged[key]).name:
+            merged[arguments] = None
     if "train.epochs" in changes and "train.steps" not in changes and merged.train.steps is not None:
         say(f"train.epochs has no effect while train.steps is {merged.train.steps}. Add --config.train.steps=None.")
     _update(merged, changes.items())
+    for key in code.KEYS:
+        if code.is_reference(merged[key]):
+            merged[key] = code.located(merged[key], folder)
     mark_inherited(merged)
     return merged
 
@@ -97,8 +112,11 @@ def _fields(source: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 def _update(config: ConfigDict, fields: Iterable[tuple[str, Any]]) -> None:
     for key, value in fields:
-        check_key(key)
         section, _, name = key.rpartition(".")
+        if section in code.KEYS.values():
+            config[section] = {**(config[section] or {}), name: value}
+            continue
+        check_key(key)
         (config[section] if section else config)[name] = value
 
 
@@ -106,26 +124,29 @@ def _shipped() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_RECIPES.glob("*.py"))}
 
 
-def _run_file(name: PathLike) -> ConfigDict:
+def _find(name: PathLike) -> Path:
     path = _shipped().get(str(name)) or local_path(name)
     if not path.is_file():
         raise UserError(f"{name} is neither a file nor a shipped config. {suggestion(str(name), _shipped())}")
+    return path
+
+
+def _run_file(path: Path) -> ConfigDict:
     try:
         config = runpy.run_path(str(path)).get("get_config", lambda: None)()
     except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        place = f"{path}, line {lines[-1]}" if lines else path
-        raise UserError(f"{place}: {type(error).__name__}: {error}") from error
+        raise code.blamed(error, [path]) or UserError(f"{path}: {type(error).__name__}: {error}") from error
     if not isinstance(config, ConfigDict):
         raise UserError(f"{path} must define get_config(), which returns an ml_collections.ConfigDict.")
     return config
 
 
 def _parse(key: str, value: Any) -> Any:
-    check_key(key)
+    if key.rpartition(".")[0] not in code.KEYS.values():
+        check_key(key)
     if not isinstance(value, str):
         return os.fspath(value) if isinstance(value, os.PathLike) else value
-    if KEYS[key] in (str, str | None):
+    if KEYS.get(key) in (str, str | None):
         return None if value == "None" else value
     try:
         return _WORDS[value.lower()] if value.lower() in _WORDS else ast.literal_eval(value)

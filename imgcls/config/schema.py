@@ -4,11 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 from pydantic import NonNegativeFloat as Amount
 from pydantic import NonNegativeInt as Whole
 from pydantic import PositiveFloat as Positive
 from pydantic import PositiveInt as Count
+
+from imgcls.config.code import PATTERN
 
 AUTO = "auto"  # a value that follows `init`
 
@@ -22,6 +24,15 @@ OneOrPair = BeforeValidator(lambda value: value if isinstance(value, list | tupl
 CommaSeparated = BeforeValidator(lambda value: re.split(r"\s*,\s*", value) if isinstance(value, str) else value)
 Size = Annotated[tuple[Count, Count], OneOrPair]
 Counts = Annotated[tuple[Count, ...], OneOrMore, Field(min_length=1)]
+Reference = Annotated[str, Field(pattern=PATTERN)]
+Arguments = Annotated[dict[str, JsonValue] | None, BeforeValidator(lambda value: _as_json(value))]
+
+
+def _as_json(value: Any) -> Any:
+    """Tuples become the lists that a run would read back."""
+    if isinstance(value, Mapping):
+        return {name: _as_json(each) for name, each in value.items()}
+    return list(map(_as_json, value)) if isinstance(value, list | tuple) else value
 
 
 class Section(BaseModel):
@@ -53,6 +64,8 @@ class Data(Preprocessing):
     validation: Part = 0.1
     test: Part = 0.1
     split_seed: Seed = 0
+    folds: Annotated[int, Field(ge=2)] | None = None
+    fold: Whole | None = None
     image_column: str | None = None
     image_folder: str | None = None
     label_column: str | None = None
@@ -60,6 +73,7 @@ class Data(Preprocessing):
     label_separator: str | None = None
     split_column: str | None = None
     group_column: str | None = None
+    caption_column: str | None = None
     positive_class: str | None = None
     skip_unreadable: bool = False
     balanced: bool = False
@@ -84,6 +98,8 @@ class Augment(Section):
     mixup: Amount = 0.0
     cutmix: Amount = 0.0
     group_size: Annotated[int, Field(ge=2)] = 8
+    function: Reference | None = None
+    arguments: Arguments = None
 
 
 class Model(Section):
@@ -92,7 +108,7 @@ class Model(Section):
     name: str = "resnet18"
     widths: Counts | None = None
     depths: Counts | None = None
-    block: Literal["basic", "bottleneck"] | None = None
+    block: Literal["basic", "bottleneck"] | Reference | None = None
     stem: Literal["imagenet", "cifar"] | None = None
     shortcut: Literal["project", "pad"] | None = None
     zero_last_scale: bool | None = None
@@ -105,11 +121,26 @@ class Model(Section):
     mlp_ratio: Positive | None = None
     pool: Literal["token", "mean"] | None = None
     positions: Literal["learned", "sincos"] | None = None
-    head: Literal["linear", "mlp"] | None = None
+    head: Literal["linear", "mlp", "svm", "naive_bayes"] | None = None
     head_bias: float | None = None
     dropout: Part | None = None
     attention_dropout: Part | None = None
     stochastic_depth: Part | None = None
+    arguments: Arguments = None
+    k: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    metric: Literal["l1", "l2", "cosine"] | None = None
+    votes: Literal["uniform", "distance"] | None = None
+    index: Literal["exact", "approximate"] | None = None
+    probes: Count | None = None
+    cost: Positive | None = None
+    cell_size: Annotated[int, Field(ge=2)] | None = None
+    orientations: Count | None = None
+    keypoints: Literal["grid", "detected"] | None = None
+    grid_step: Count | None = None
+    words: Annotated[int, Field(ge=2)] | None = None
+    components: Annotated[int, Field(ge=1, le=128)] | None = None
+    gaussians: Count | None = None
+    pyramid: Counts | None = None
 
 
 class Head(Section):
@@ -129,7 +160,8 @@ class Train(Section):
     strategy: Literal["jit", "pmap", "sharded"] = "jit"
     cpu_devices: Count = 1
     rematerialise: bool = False
-    loss: Literal["softmax", "sigmoid"] | None = None
+    loss: Literal["softmax", "sigmoid"] | Reference | None = None
+    loss_arguments: Arguments = None
     label_smoothing: Part = 0.0
     class_weights: Literal["balanced"] | dict[str, Amount] | None = None
     precision: Precision = "float32"
@@ -144,7 +176,8 @@ class Train(Section):
 
 
 class Optim(Section):
-    name: Literal["sgd", "adam", "adamw", "lamb", "muon"] = "adamw"
+    name: Literal["sgd", "adam", "adamw", "lamb", "muon"] | Reference = "adamw"
+    arguments: Arguments = None
     learning_rate: Amount = 1e-3
     momentum: Part = 0.9
     nesterov: bool = False
@@ -169,6 +202,9 @@ class Eval(Section):
     batch_size: Count = 128
     precision: Precision = "float32"
     metric: Literal["loss", "top1", "balanced_accuracy", "f1", "roc_auc", "pr_auc", "map", "exact_match"] | None = None
+    calibrate: bool = True
+    function: Reference | None = None
+    arguments: Arguments = None
 
 
 class FewShot(Section):
@@ -188,6 +224,17 @@ class Log(Section):
     profile_steps: Count | None = None
 
 
+class Sweep(Section):
+    ablations: dict[str, dict[str, Any]] | None = None
+    grid: dict[str, Any] | None = None
+    random: dict[str, Any] | None = None
+    samples: Count = 10
+    seeds: Count | None = None
+    folds: Annotated[int, Field(ge=2)] | None = None
+    metric: str | None = None
+    workers: Count | None = None
+
+
 class Config(Section):
     seed: Seed = 0
     task: Task | None = None
@@ -202,6 +249,7 @@ class Config(Section):
     few_shot: FewShot = FewShot()
     checkpoint: Checkpoint = Checkpoint()
     log: Log = Log()
+    sweep: Sweep = Sweep()
 
     @property
     def training_size(self) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """The keys whose defaults and choices follow from the task."""
 
+from imgcls.config.code import is_reference
 from imgcls.config.schema import Config, Task
 from imgcls.errors import UserError, listing
 
@@ -20,6 +21,6 @@ def loss_and_metric(config: Config, task: Task) -> tuple[str, str]:
             raise UserError(f"{key} {wanted!r} does not fit a {task} task. Choose from {listing(choices)}.")
         return wanted or choices[0]
 
-    return choose("train.loss", config.train.loss, LOSSES[task]), choose(
-        "eval.metric", config.eval.metric, METRICS[task]
-    )
+    # The logits of a user's own loss are read as those of the task's usual one.
+    loss = None if is_reference(config.train.loss) else config.train.loss
+    return choose("train.loss", loss, LOSSES[task]), choose("eval.metric", config.eval.metric, METRICS[task])

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from imgcls.config import code
 from imgcls.config.architectures import architecture
 from imgcls.config.schema import AUTO, KEYS, Config
 from imgcls.config.tasks import loss_and_metric
@@ -46,6 +47,12 @@ def validate(flat: Mapping[str, Any], waits: bool = False) -> Config:
     if not waits and config.model.name != AUTO:
         architecture(config)
     _check_combinations(config, waits)
+    for arguments in set(code.KEYS.values()):
+        owners = [key for key, its in code.KEYS.items() if its == arguments]
+        if flat.get(arguments) and not code.references(map(flat.get, owners)):
+            raise UserError(
+                f"{arguments} is for code of your own, and {' or '.join(owners)} names none (file.py:name)."
+            )
     return config
 
 
@@ -61,6 +68,10 @@ def _check_combinations(config: Config, waits: bool) -> None:
         raise UserError("data.mean and data.deviation are for pixels from 0 to 1. Divide them by 255.")
     if data.validation + data.test >= 1:
         raise UserError("data.validation and data.test together leave nothing to train on.")
+    if data.fold is not None and data.fold >= (data.folds or 0):
+        raise UserError(f"data.fold counts from 0 to below data.folds, which is {data.folds}.")
+    if data.folds and train.patience:
+        raise UserError("train.patience would fit the length of a run to the fold that scores it. Unset it with folds.")
     if train.batch_size % train.accumulate:
         raise UserError(f"train.accumulate {train.accumulate} does not divide train.batch_size {train.batch_size}.")
     if config.task:

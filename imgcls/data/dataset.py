@@ -1,6 +1,7 @@
 """The one type that every source becomes."""
 
 import dataclasses
+import hashlib
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -63,6 +64,14 @@ class Split:
     def identities(self) -> np.ndarray:
         """A digest that tells each image from the others, and stays the same when it is packed."""
         return self.fact("digest") if self.originals is None else self.originals
+
+    def content(self) -> str:
+        """Text that is the same for the same images in the same order."""
+        return hashlib.sha256(self.fact("digest").tobytes() + self.fact("height").tobytes()).hexdigest()
+
+    def sample(self, count: int, seed: int = 0) -> "Split":
+        """At most `count` examples, in their order."""
+        return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:count]))
 
     def class_counts(self) -> np.ndarray:
         """Examples by class. A soft label counts in part for each of its classes."""

@@ -1,8 +1,9 @@
 """The images given to `predict`: files, folders, PIL images and arrays."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -10,7 +11,7 @@ from PIL import Image
 from imgcls import progress
 from imgcls.config import Preprocessing
 from imgcls.data.checks import SKIP_HINT
-from imgcls.data.images import UnreadableError, reading
+from imgcls.data.images import Raw, UnreadableError, reading
 from imgcls.data.listing import images_below
 from imgcls.data.preprocessing import prepare
 from imgcls.errors import UserError
@@ -19,26 +20,33 @@ from imgcls.parallel import threaded_map
 
 OneImage = PathLike | Image.Image | np.ndarray
 Images = OneImage | Iterable[OneImage]
+Read = TypeVar("Read")
 
 
 def prepared_inputs(
     images: Images, options: Preprocessing, skip_unreadable: bool
 ) -> Iterator[tuple[str | None, np.ndarray]]:
     """Each image's path, if it has one, and its preprocessed pixels."""
+    return read_inputs(images, lambda raw: prepare(raw, options), skip_unreadable, chunk=8)
+
+
+def read_inputs(
+    images: Images, convert: Callable[[Raw], Read], skip_unreadable: bool, chunk: int
+) -> Iterator[tuple[str | None, Read]]:
     items = list(_each(images))
 
-    def one(number: int) -> np.ndarray | UnreadableError:
+    def one(number: int) -> Read | UnreadableError:
         item = items[number]
         try:
             with reading(item if isinstance(item, str) else f"Image {number}"):
-                return prepare(Path(item).read_bytes() if isinstance(item, str) else item, options)
+                return convert(Path(item).read_bytes() if isinstance(item, str) else item)
         except UnreadableError as error:
             return error
 
     skipped = 0
     with progress.track("Predicting", len(items)) as advance:
-        for item, result in zip(items, threaded_map(one, range(len(items)), chunk=8), strict=True):
-            if isinstance(result, np.ndarray):
+        for item, result in zip(items, threaded_map(one, range(len(items)), chunk), strict=True):
+            if not isinstance(result, UnreadableError):
                 yield item if isinstance(item, str) else None, result
             elif skip_unreadable and isinstance(item, str):
                 progress.say(f"Skipped: {result}")

@@ -11,12 +11,15 @@ from scipy.sparse.csgraph import connected_components
 from imgcls.config import Data
 from imgcls.data.dataset import SPLITS, Dataset, Split
 from imgcls.data.images import digest
+from imgcls.errors import UserError
 
 _FREE, _TRAIN = -1, 0
 
 
 def make_splits(dataset: Dataset, options: Data) -> Dataset:
     """Carve what is missing out of `train`. A source that has a validation split is left as it is."""
+    if options.folds:
+        return _folded(dataset, options)
     shares = {"test": options.test, "validation": options.validation}
     shares = {name: share for name, share in shares.items() if share and name not in dataset.splits}
     if "validation" in dataset.splits or not shares:
@@ -27,6 +30,45 @@ def make_splits(dataset: Dataset, options: Data) -> Dataset:
     parts |= {name: dataclasses.replace(parts[name], skipped=()) for name in shares}
     splits = dataset.splits | {name: part for name, part in parts.items() if len(part)}
     return dataclasses.replace(dataset, splits={name: splits[name] for name in SPLITS if name in splits})
+
+
+def _folded(dataset: Dataset, options: Data) -> Dataset:
+    """The test split is what it would be without folds. Validation is `options.fold` of the rest, if that is set."""
+    usual, pool = make_splits(dataset, options.model_copy(update={"folds": None})).splits, dataset.splits["train"]
+    test = usual.get("test") or dataset.splits.get("validation")
+    if test and test.store is pool.store:
+        pool = pool.take(np.flatnonzero(~np.isin(pool.rows, test.rows)))
+    splits = {"train": pool}
+    if options.fold is not None:
+        held = assign_folds(pool, options.folds or 0, options.split_seed) == options.fold
+        splits = {"train": pool.take(np.flatnonzero(~held))}
+        splits["validation"] = dataclasses.replace(pool.take(np.flatnonzero(held)), skipped=())
+    return dataclasses.replace(dataset, splits=splits | ({"test": test} if test else {}))
+
+
+def origin_of(name: str, source: Dataset, options: Data) -> str:
+    """The split of the `source` whose examples the run's split has."""
+    if options.folds and name == "test":
+        return next(each for each in reversed(SPLITS) if each in source.splits)
+    return name if name in source.splits and not options.folds else "train"
+
+
+def assign_folds(split: Split, count: int, seed: int) -> np.ndarray:
+    """Each example's fold. A unit goes where its rarest class is scarcest, the rarest and then the largest first."""
+    unit_of = units(split, seed)
+    members = csr_array((np.ones(len(split)), (unit_of, np.arange(len(split)))))
+    counts, sizes = (members @ _strata(split.labels)).tocsr(), np.bincount(unit_of)
+    if len(sizes) < count:
+        raise UserError(f"{count:,} folds need as many distinct images or groups, and the data has {len(sizes):,}.")
+    totals, filled, folds = counts.sum(axis=0), np.zeros((counts.shape[1], count)), np.zeros(len(sizes), int)
+    rarity, whole = np.minimum.reduceat(totals[counts.indices], counts.indptr[:-1]), np.zeros(count)
+    for unit in np.lexsort((-sizes, rarity)).tolist():
+        entries = slice(*counts.indptr[unit : unit + 2])
+        classes = counts.indices[entries]
+        folds[unit] = fold = np.lexsort((whole, filled[classes[totals[classes].argmin()]]))[0]
+        filled[classes, fold] += counts.data[entries]
+        whole[fold] += sizes[unit]
+    return folds[unit_of]
 
 
 def groups_across_splits(dataset: Dataset) -> list[str]:

@@ -1,39 +1,67 @@
-"""The features of a split's images."""
+"""The features of a split's images. A network's are kept on disk, by its weights and each image's bytes."""
+
+import json
+import uuid
+from pathlib import Path
 
 import numpy as np
 
 from imgcls import cluster, files, progress
-from imgcls.classifier import Classifier, weights_digest
+from imgcls.classifier import Classifier, encoder_variables, weights_digest
+from imgcls.config.architectures import PIXELS, encoder_of, is_baseline
 from imgcls.data.dataset import Split
+from imgcls.sharing import is_sharing, shared
 
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
 CHUNK = 2048  # images to a file of the cache: as much work as an interruption can lose
 
 
 def features_of(classifier: Classifier, split: Split, cached: bool = True) -> np.ndarray:
-    """`[examples, width]`. They are `cached` by the weights, the preprocessing and the images' bytes."""
+    """`[examples, width]`, not to be changed. Those of pixels are uint8."""
+    shape = encoder_of(classifier.spec.architecture)
     # Processes compute together, so one that found a part in its cache would leave the others waiting.
-    model, parts = _identity(classifier) if cached and cluster.count == 1 else None, []
-    with progress.track("Computing features", len(split)) as advance:
-        for start in range(0, len(split), CHUNK):
-            part = split.take(np.arange(start, min(start + CHUNK, len(split))))
-            facts = part.fact("digest"), part.fact("height")
-            cache = model and files.cache_path(f"features {model} {[fact.tolist() for fact in facts]}", ".npy")
-            if cache and cache.exists():
-                parts.append(np.load(cache))
-                advance(len(part))
-                continue
-            batches = []
-            for _, features in classifier.outputs(classifier.read(part)):
-                batches.append(features)
-                advance(len(features))
-            parts.append(np.concatenate(batches))
-            if cache:
-                with files.replacing(cache) as partial:
-                    np.save(partial, parts[-1])
-    return np.concatenate(parts)
+    on_disk = cached and cluster.count == 1 and shape != PIXELS and not is_baseline(shape)
+    if not (on_disk or (cached and is_sharing())):
+        return _computed(classifier, split, None)
+    model = _identity(classifier)
+    folder = files.cache_path(f"features {model}", "") if on_disk else None
+    return shared("features", (model, split.content()), lambda: _computed(classifier, split, folder), most=4)
+
+
+def _computed(classifier: Classifier, split: Split, folder: Path | None) -> np.ndarray:
+    features, missing = np.zeros((0, 0), np.float32), np.ones(len(split), bool)
+    keys = split.fact("digest") + split.fact("height").astype(np.uint64) if folder else np.zeros(0)
+
+    def note(positions: np.ndarray, values: np.ndarray) -> None:
+        nonlocal features
+        if not len(features):
+            features = np.empty((len(split), values.shape[1]), values.dtype)
+        features[positions], missing[positions] = values, False
+
+    by_key = np.argsort(keys)
+    for path in sorted(folder.glob("[!.]*.npz")) if folder else ():
+        with np.load(path) as stored:
+            first, last = (np.searchsorted(keys, stored["keys"], side, by_key) for side in ("left", "right"))
+            if len(rows := np.repeat(np.arange(len(first)), last - first)):
+                note(by_key[np.concatenate(list(map(np.arange, first, last)))], stored["features"][rows])
+    pending = np.flatnonzero(missing)
+    with progress.track("Computing features", len(pending)) as advance:
+        for start in range(0, len(pending), CHUNK):
+            part = rest = pending[start : start + CHUNK]
+            for batch in classifier.features(classifier.read(split.take(part))):
+                note(rest[: len(batch)], batch)
+                rest = rest[len(batch) :]
+                advance(len(batch))
+            if folder:
+                folder.mkdir(exist_ok=True)
+                with files.replacing(folder / f"{uuid.uuid4().hex}.npz") as partial:
+                    np.savez(partial, keys=keys[part], features=features[part])
+    return features
 
 
 def _identity(classifier: Classifier) -> str:
-    described = classifier.spec.model_dump_json(include={"preprocessing", "architecture"})
-    return f"{CACHE_FORMAT} {described} {classifier.precision} {weights_digest(classifier.variables)}"
+    """The head plays no part, so a probe, a kNN and the model under them all have the same."""
+    spec = classifier.spec
+    shape = {key: value for key, value in encoder_of(spec.architecture).items() if key != "head_bias"}
+    weights = weights_digest(encoder_variables(spec, classifier.variables))
+    return f"{CACHE_FORMAT} {spec.preprocessing} {json.dumps(shape, sort_keys=True)} {classifier.precision} {weights}"

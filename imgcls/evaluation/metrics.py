@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
-from scipy.special import expit, log_expit, log_softmax
-
-from imgcls.classifier import THRESHOLD
+from scipy.special import log_expit, log_softmax
 
 Metrics = dict[str, Any]
 Batches = Iterable[tuple[np.ndarray, np.ndarray]]
@@ -16,13 +14,18 @@ CALIBRATION_BINS = 15
 DENSE_CONFUSION_LIMIT = 1000
 
 
-def single_label_metrics(batches: Batches, names: list[str], binary: bool = False) -> Metrics:
-    """It keeps a few numbers for each example, never all of its scores."""
-    parts = [_per_example(scores, targets) for scores, targets in batches]
-    truth, predicted, rank, loss, confidence, margin = map(np.concatenate, zip(*parts, strict=True))
-    support, chosen, hits = (
-        np.bincount(values, minlength=len(names)) for values in (truth, predicted, truth[rank == 0])
-    )
+def single_label_metrics(batches: Batches, names: list[str], binary: bool = False, offsets: Any = 0.0) -> Metrics:
+    """It keeps a few numbers for each example, never all of its scores. See `decisions.offsets`."""
+    parts = [per_example(scores, targets, offsets) for scores, targets in batches]
+    columns = list(map(np.concatenate, zip(*parts, strict=True)))
+    confusion = _confusion(columns[0], columns[1], len(names))
+    return summarised(columns, len(names), binary) | {"class_names": names, "confusion": confusion}
+
+
+def summarised(columns: list[np.ndarray], classes: int, binary: bool) -> Metrics:
+    """Of what `per_example` gives."""
+    truth, predicted, rank, loss, confidence, margin = columns
+    support, chosen, hits = (np.bincount(values, minlength=classes) for values in (truth, predicted, truth[rank == 0]))
     averages, per_class = _precision_and_recall(support, chosen, hits)
     metrics = {
         "count": len(truth),
@@ -38,16 +41,12 @@ def single_label_metrics(batches: Batches, names: list[str], binary: bool = Fals
         metrics["roc_auc"] = float(roc_auc_score(truth, margin)) if support.all() else None
         metrics["pr_auc"] = _average_precision(truth == 1, margin)
     per_class["accuracy"] = per_class["recall"]
-    return metrics | {
-        "class_names": names,
-        "per_class": per_class,
-        "confusion": _confusion(truth, predicted, len(names)),
-    }
+    return metrics | {"per_class": per_class}
 
 
-def multilabel_metrics(batches: Batches, names: list[str]) -> Metrics:
+def multilabel_metrics(batches: Batches, names: list[str], offsets: Any = 0.0) -> Metrics:
     scores, targets = map(np.concatenate, zip(*batches, strict=True))
-    truth, predicted = targets >= 0.5, expit(scores) >= THRESHOLD
+    truth, predicted = targets >= 0.5, scores >= offsets
     averages, per_class = _precision_and_recall(
         truth.sum(axis=0), predicted.sum(axis=0), (truth & predicted).sum(axis=0)
     )
@@ -66,17 +65,21 @@ def multilabel_metrics(batches: Batches, names: list[str]) -> Metrics:
 
 def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
     """The gap between confidence and accuracy, over bins of equal width, weighted by their size (Guo et al., 2017)."""
-    bins = np.ceil(confidence * CALIBRATION_BINS).astype(int).clip(1, CALIBRATION_BINS)
-    return float(abs(np.bincount(bins, weights=confidence - correct)).sum() / len(confidence))
+    return float(abs(np.bincount(calibration_bins(confidence), confidence - correct)).sum() / len(confidence))
 
 
-def _per_example(scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
-    truth, log_probabilities = targets.argmax(axis=1), log_softmax(scores, axis=1)
-    own = np.take_along_axis(scores, truth[:, None], axis=1)
+def calibration_bins(confidence: np.ndarray) -> np.ndarray:
+    return np.ceil(confidence * CALIBRATION_BINS).astype(int).clip(1, CALIBRATION_BINS)
+
+
+def per_example(scores: np.ndarray, targets: np.ndarray, offsets: Any) -> tuple[np.ndarray, ...]:
+    truth, log_probabilities, leaning = targets.argmax(axis=1), log_softmax(scores, axis=1), scores - offsets
+    own, predicted = np.take_along_axis(leaning, truth[:, None], axis=1), leaning.argmax(axis=1)
     # A tie goes to the earlier class, as it does in argmax.
-    ahead = (scores > own) | ((scores == own) & (np.arange(scores.shape[1]) < truth[:, None]))
-    loss, confidence = -(targets * log_probabilities).sum(axis=1), np.exp(log_probabilities.max(axis=1))
-    return truth, scores.argmax(axis=1), ahead.sum(axis=1), loss, confidence, scores[:, -1] - scores[:, 0]
+    ahead = (leaning > own) | ((leaning == own) & (np.arange(scores.shape[1]) < truth[:, None]))
+    loss = -(targets * log_probabilities).sum(axis=1)
+    confidence = np.exp(log_probabilities[np.arange(len(scores)), predicted])
+    return truth, predicted, ahead.sum(axis=1), loss, confidence, scores[:, -1] - scores[:, 0]
 
 
 def _precision_and_recall(support: np.ndarray, chosen: np.ndarray, hits: np.ndarray) -> tuple[Metrics, Metrics]:

@@ -6,21 +6,54 @@ import numpy as np
 
 from imgcls import progress
 from imgcls.classifier import Classifier
+from imgcls.config import code
+from imgcls.config.schema import Eval
 from imgcls.data.dataset import Split
+from imgcls.decisions import is_right, offsets, probabilities
+from imgcls.errors import UserError
 from imgcls.evaluation.metrics import Metrics, multilabel_metrics, single_label_metrics
 from imgcls.spec import Spec
 
 
 def evaluate(classifier: Classifier, split: Split, images: Iterable[np.ndarray | None] | None = None) -> Metrics:
     """The split's labels must follow the classifier's classes. Give `images` if they have been read already."""
+    return judge(classifier.spec, split, scores_of(classifier, split, images))
 
-    def scores() -> Iterator[np.ndarray]:
-        with progress.track("Evaluating", len(split)) as advance:
-            for batch, _ in classifier.outputs(classifier.read(split) if images is None else images):
-                yield batch
-                advance(len(batch))
 
-    return judge(classifier.spec, split, scores())
+def scores_of(
+    classifier: Classifier, split: Split, images: Iterable[np.ndarray | None] | None = None
+) -> Iterator[np.ndarray]:
+    with progress.track("Evaluating", len(split)) as advance:
+        for batch, _ in classifier.outputs(classifier.read(split) if images is None else images):
+            yield batch
+            advance(len(batch))
+
+
+def assess(spec: Spec, split: Split, scores: Iterable[np.ndarray], options: Eval) -> tuple[Metrics, np.ndarray]:
+    """As `judge`, with the metrics of the user's own evaluator; and whether each example was labelled rightly."""
+    kept: list[np.ndarray] = []
+    answers: list[np.ndarray] = []
+
+    def noted() -> Iterator[np.ndarray]:
+        start = 0
+        for batch in scores:
+            answers.append(is_right(spec, batch, split.labels[start : start + len(batch)].toarray()))
+            kept.extend([batch] if options.function else [])
+            start += len(batch)
+            yield batch
+
+    metrics = judge(spec, split, noted())
+    if options.function:
+        own = own_metrics(options, probabilities(spec.task, np.concatenate(kept)), split.labels.toarray())
+        metrics |= {f"own_{name}" if name in metrics else name: value for name, value in own.items()}
+    return metrics, np.concatenate(answers)
+
+
+def own_metrics(options: Eval, predicted: np.ndarray, targets: np.ndarray) -> Metrics:
+    found = code.load(str(options.function), options.arguments)(predicted, targets)
+    if not isinstance(found, dict) or any(np.ndim(value) for value in found.values()):
+        raise UserError(f"{code.shown(options.function)} must give a dict from names to numbers.")
+    return {str(name): float(value) if np.isfinite(value) else None for name, value in found.items()}
 
 
 def judge(spec: Spec, split: Split, scores: Iterable[np.ndarray]) -> Metrics:
@@ -34,9 +67,9 @@ def judge(spec: Spec, split: Split, scores: Iterable[np.ndarray]) -> Metrics:
 
     names = [entry.name for entry in spec.classes]
     if spec.task == "multilabel":
-        metrics = multilabel_metrics(batches(), names)
+        metrics = multilabel_metrics(batches(), names, offsets(spec))
     else:
-        metrics = single_label_metrics(batches(), names, binary=spec.task == "binary")
+        metrics = single_label_metrics(batches(), names, spec.task == "binary", offsets(spec))
     return {"task": spec.task, **metrics, "skipped": len(split.skipped)}
 
 

@@ -19,6 +19,10 @@ RENEWAL_SECONDS = 3.0
 LAPSE = 4  # renewals that a holder may miss
 
 
+class TakenError(UserError):
+    pass
+
+
 def hold(workdir: Path) -> contextlib.AbstractContextManager[None]:
     return (_lease if cloud.is_remote(workdir) else _lock)(workdir / ".lock")
 
@@ -78,5 +82,5 @@ def _read(path: Path) -> str:
         return ""
 
 
-def _taken(path: Path) -> UserError:
-    return UserError(f"Another process is training in {path.parent}.")
+def _taken(path: Path) -> TakenError:
+    return TakenError(f"Another process is training in {path.parent}.")

@@ -1,20 +1,23 @@
-"""Open a MODEL: a run folder, an export, or a published checkpoint on the Hub or in a folder."""
+"""Open a MODEL: a run folder, a sweep, an export, or a published checkpoint on the Hub or in a folder."""
 
 import dataclasses
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from imgcls import cloud
-from imgcls.config import Config, Overrides, flatten, resolve
+from imgcls.config import Config, Overrides, code, flatten, resolve
+from imgcls.config.architectures import is_baseline
 from imgcls.data.dataset import SPLITS
 from imgcls.errors import UserError, listing
-from imgcls.experiments.run_folder import Run, is_run, open_run
+from imgcls.experiments.run_folder import CALIBRATION, Run, is_run, open_run
+from imgcls.experiments.sweeps.folder import is_sweep, served_run
 from imgcls.files import PathLike, any_path, local_path, read_json
 from imgcls.pretrained import exports, hub, published
-from imgcls.spec import Spec
+from imgcls.spec import Calibration, Spec
 
 if TYPE_CHECKING:
     from imgcls.classifier import Classifier
@@ -25,6 +28,7 @@ OWN_SOURCE = [
     "data.image_folder",
     "data.split_column",
     "data.group_column",
+    "data.caption_column",
 ]
 # Once a model is trained, only how data is found and read may change.
 ADJUSTABLE = [
@@ -36,6 +40,7 @@ ADJUSTABLE = [
     "data.label_separator",
     "eval.batch_size",
     "eval.precision",
+    "eval.calibrate",
     *OWN_SOURCE,
 ]
 
@@ -47,6 +52,7 @@ class Model:
     config: Config = dataclasses.field(default_factory=Config)  # how to find and read data
     run: Run | None = None
     revision: str | None = None  # the Hub's commit
+    is_published: bool = False
 
     def adjusted(self, overrides: Overrides) -> "Model":
         config = resolve(self.config.model_dump(), overrides)
@@ -54,14 +60,20 @@ class Model:
             if key not in ADJUSTABLE:
                 raise UserError(f"{key} cannot change once a model is trained. These can: {listing(ADJUSTABLE, 20)}.")
         spec = self.spec.with_bit_depth(config.data.bit_depth or self.spec.preprocessing.bit_depth)
+        spec = spec if config.eval.calibrate else spec.with_calibration(Calibration())
         return dataclasses.replace(self, spec=spec, config=config)
 
     def classifier(self) -> "Classifier":
         from imgcls import devices
         from imgcls.classifier import from_network
 
-        variables = devices.place(self.variables(), self.config.train.spreads)
-        classifier = from_network(self.spec, variables, self.config.eval)
+        if is_baseline(self.spec.architecture):
+            from imgcls.baselines import from_baseline
+
+            classifier = from_baseline(self.spec, self.variables(), self.config.eval)
+        else:
+            variables = devices.place(self.variables(), self.config.train.spreads)
+            classifier = from_network(self.spec, variables, self.config.eval)
         return dataclasses.replace(classifier, skip_unreadable=self.config.data.skip_unreadable)
 
 
@@ -70,35 +82,61 @@ def model_name(model: PathLike) -> str:
     return str(model) if str(model).startswith((hub.PREFIX, cloud.SCHEME)) else str(local_path(model))
 
 
-def open_model(model: PathLike) -> Model:
+def open_model(model: PathLike, trust_code: bool = False) -> Model:
     on_hub = str(model).startswith(hub.PREFIX)
     folder = published.fetch(str(model)) if on_hub else any_path(model)
     if not folder.exists():
         raise UserError(f"{model} does not exist. A MODEL is a folder, or {hub.PREFIX}OWNER/NAME on the Hub.")
+    if not on_hub and is_sweep(folder):
+        folder = served_run(folder)
     if not on_hub and is_run(folder):
-        return _from_run(open_run(folder))
+        trust(folder, (opened := model_of(open_run(folder))).spec, trust_code)
+        return opened
     if cloud.is_remote(folder):
         raise UserError(f"{model} is not a run folder of imgcls. Any other MODEL must be copied out of its bucket.")
     if not on_hub and exports.is_export(folder):
-        read = exports.read_export
+        with published.naming(model):
+            spec = exports.export_spec(folder)
+        trust(folder, spec, trust_code)
+        with published.naming(model):
+            variables = exports.export_variables(folder, spec)
     elif (folder / "config.json").is_file() and published.is_published(read_json(folder / "config.json")):
-        read = published.read_published
+        with published.naming(model):
+            spec, variables = published.read_published(folder)
     else:
         raise UserError(f"{model} is not a run folder of imgcls, an export, or a folder of timm's or Transformers'.")
-    with published.naming(model):
-        spec, variables = read(folder)
-    return Model(spec, lambda: variables, revision=folder.name if on_hub else None)
+    return Model(
+        spec,
+        lambda: variables,
+        revision=folder.name if on_hub else None,
+        is_published=on_hub or not exports.is_export(folder),
+    )
 
 
-def _from_run(run: Run) -> Model:
-    path = run.path / "classifier.json"
+def trust(folder: Path, spec: Spec, trust_code: bool) -> None:
+    if trust_code:
+        code.trust(folder)
+    elif spec.code:
+        raise UserError(
+            f"{folder} is made with {listing(map(code.shown, spec.code))}, and using it runs that code. "
+            f"If you trust what is in {folder / code.FOLDER}, add --trust-code, or in Python trust_code=True."
+        )
+
+
+def model_of(run: Run) -> Model:
+    path, fitted = run.path / "classifier.json", run.path / CALIBRATION
     try:
         spec = Spec.model_validate(read_json(path))
+        spec = spec.with_calibration(Calibration.model_validate(read_json(path := fitted))) if fitted.exists() else spec
     except ValidationError as error:
         raise UserError(f"{path} is damaged.") from error
 
     @functools.cache
     def variables() -> Any:
+        if is_baseline(spec.architecture):
+            from imgcls.baselines import storing
+
+            return storing.read(run.path)
         from imgcls.training.serving import served_variables
 
         return served_variables(run.path, spec, run.config)

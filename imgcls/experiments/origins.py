@@ -7,7 +7,8 @@ from pydantic import BaseModel
 from imgcls.config import Preprocessing
 from imgcls.config.architectures import resizable
 from imgcls.experiments.opening import Model, open_model
-from imgcls.experiments.run_folder import Run
+from imgcls.experiments.run_folder import SUMMARY, Run
+from imgcls.sharing import shared
 
 
 class Origin(BaseModel, frozen=True):
@@ -18,16 +19,21 @@ class Origin(BaseModel, frozen=True):
     architecture: dict[str, Any]
 
 
-def find_origin(init: str | None, run: Run | None) -> tuple[Origin | None, Model | None]:
+def find_origin(init: str | None, run: Run | None, trust_code: bool) -> tuple[Origin | None, Model | None]:
     """The origin, and its model unless the `run` has started already."""
     if init is None:
         return None, None
-    from imgcls.classifier import weights_digest
     from imgcls.training.checkpoints import saved_steps
 
-    if run and ((run.path / "summary.json").exists() or saved_steps(run.path / "checkpoints")):
+    if run and ((run.path / SUMMARY).exists() or saved_steps(run.path / "checkpoints")):
         return Origin.model_validate(run.started_from) if run.started_from else None, None
-    model = open_model(init)
+    return shared("init", init, lambda: _opened(init, trust_code))
+
+
+def _opened(init: str, trust_code: bool) -> tuple[Origin, Model]:
+    from imgcls.classifier import weights_digest
+
+    model = open_model(init, trust_code)
     pixels = model.spec.preprocessing
     origin = Origin(
         model=init,

@@ -13,14 +13,17 @@ from typing import Any
 import numpy as np
 
 from imgcls import cloud, cluster
-from imgcls.config import Config, flatten
+from imgcls.config import Config, Data, flatten
 from imgcls.config.validation import validate
 from imgcls.data.dataset import SPLITS, Dataset
+from imgcls.data.images import digest
+from imgcls.data.splitting import origin_of
 from imgcls.errors import UserError, listing
 from imgcls.experiments import locks
 from imgcls.files import read_json, write_json
 
-FORMAT = 3  # 1 lacks `started_from`; 1 and 2 lack later keys, which then have their defaults
+FORMAT = 4  # 1 lacks `started_from`. All earlier ones lack later keys and files, which then have their defaults
+SUMMARY, CALIBRATION, OUTCOMES = "summary.json", "calibration.json", "outcomes.json"
 LIBRARIES = ("imgcls", "jax", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")
 # These may change on resuming. A source may move, since the data is compared by its content.
 HARMLESS = (
@@ -47,7 +50,7 @@ class Run:
         return [name for name in SPLITS if (self.path / "splits" / f"{name}.json").exists()]
 
     def recorded(self, split: str) -> dict[str, Any]:
-        """A split's `ids` and `digests`, what it `skipped`, and the source's split that is its `origin`."""
+        """A split's `ids`, `digests` and `labelling`, what it `skipped`, and its `origin` among the source's."""
         return read_json(self.path / "splits" / f"{split}.json")
 
 
@@ -68,6 +71,11 @@ def open_run(path: Path) -> Run:
 
 def run_in(workdir: Path) -> Run | None:
     """The run that `workdir` holds, or None if it is free. Anything else there is refused."""
+    refuse_unusable(workdir, is_ours=(workdir / "config.json").exists())
+    return open_run(workdir) if (workdir / "config.json").exists() else None
+
+
+def refuse_unusable(workdir: Path, is_ours: bool) -> None:
     if special := sorted(set(workdir.as_posix()) & set("[*?\\")):  # Orbax reads the path as a pattern
         raise UserError(f"Checkpoints cannot be saved under {workdir}, because its path has {listing(special)}.")
     if (
@@ -75,11 +83,13 @@ def run_in(workdir: Path) -> Run | None:
         and not next(parent for parent in (workdir, *workdir.parents) if parent.exists()).is_dir()
     ):
         raise UserError(f"The workdir {workdir} cannot be a folder: a file is in the way.")
-    if not (workdir / "config.json").exists():
-        if workdir.exists() and any(not entry.name.startswith(".") for entry in workdir.iterdir()):
-            raise UserError(f"The workdir {workdir} holds other files. Choose a new or empty folder.")
-        return None
-    return open_run(workdir)
+    if not is_ours and workdir.exists() and any(not entry.name.startswith(".") for entry in workdir.iterdir()):
+        raise UserError(f"The workdir {workdir} holds other files. Choose a new or empty folder.")
+
+
+def refuse_other_data(workdir: Path, dataset: Dataset) -> None:
+    if (run := run_in(workdir)) and run.fingerprint != _fingerprint(dataset):
+        raise UserError(f"The images or labels differ from those that {workdir} began with. Choose another workdir.")
 
 
 def refuse_changes(run: Run, config: Config, unsettled: Collection[str] = ()) -> None:
@@ -101,9 +111,9 @@ def claim(
     _refuse_disagreement(flatten(config.model_dump()) | {"data.source": fingerprint, "init": started_from})
     with contextlib.nullcontext() if cluster.index else locks.hold(workdir):
         if cluster.index == 0:
-            _describe(workdir, config, {"fingerprint": fingerprint, "started_from": started_from})
+            _describe(workdir, config, dataset, {"fingerprint": fingerprint, "started_from": started_from})
             write_json(workdir / "classifier.json", spec)
-            _record_splits(workdir / "splits", source, dataset)
+            _record_splits(workdir / "splits", source, dataset, config.data)
         cluster.gather()
         _await_sight(workdir)
         yield
@@ -124,27 +134,33 @@ def _refuse_disagreement(values: dict[str, Any]) -> None:
         raise UserError(f"The processes differ in {listing(differing)}. Give all the same config and the same data.")
 
 
-def _describe(workdir: Path, config: Config, header: dict[str, Any]) -> None:
+def _describe(workdir: Path, config: Config, dataset: Dataset, header: dict[str, Any]) -> None:
     if run := run_in(workdir):
         refuse_changes(run, config)
-        if run.fingerprint != header["fingerprint"]:
-            raise UserError(
-                f"The images or labels differ from those that {workdir} began with. Choose another workdir."
-            )
+        refuse_other_data(workdir, dataset)
     versions = run.versions if run else {name: version(name) for name in LIBRARIES}
     write_json(workdir / "config.json", {"format": FORMAT, "versions": versions} | header | config.model_dump())
 
 
-def _record_splits(folder: Path, source: Dataset, dataset: Dataset) -> None:
+def _record_splits(folder: Path, source: Dataset, dataset: Dataset, options: Data) -> None:
     folder.mkdir(exist_ok=True)
     for name, split in dataset.splits.items():
         record = {
-            "origin": name if name in source.splits else "train",
+            "origin": origin_of(name, source, options),
             "ids": split.ids.tolist(),
             "digests": split.identities().tolist(),
+            "labelling": labelling(dataset, name),
             "skipped": split.skipped,
         }
         write_json(folder / f"{name}.json", record)
+
+
+def labelling(dataset: Dataset, name: str) -> str:
+    """A digest of a split's images with their labels, whatever the order of either."""
+    split, keys = dataset.splits[name], [digest(ascii(entry.key).encode()) | 1 for entry in dataset.classes]
+    labels, images = split.labels.tocoo(), split.identities()
+    shares = np.round(labels.data * 2**20).astype(np.uint64) | 1
+    return f"{images.sum():x}-{(images[labels.row] * np.array(keys, np.uint64)[labels.col] * shares).sum():x}"
 
 
 def _fingerprint(dataset: Dataset) -> str:

@@ -1,14 +1,13 @@
 """The verbs that use a MODEL."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from imgcls import files
-from imgcls.config import Overrides, flatten, resolve
+from imgcls.config import Overrides, code, flatten, resolve
 from imgcls.data.checks import check, settle_bit_depth
 from imgcls.data.dataset import Dataset
 from imgcls.data.inputs import Images
@@ -18,38 +17,63 @@ from imgcls.experiments.examples import examples_to_embed, examples_to_score, he
 from imgcls.experiments.opening import OWN_SOURCE, Model, open_model
 from imgcls.files import PathLike, local_path
 from imgcls.pretrained.exports import write_export
+from imgcls.progress import say
 
 if TYPE_CHECKING:
     from imgcls.classifier import Classifier, Prediction
 
 
-def load(model: PathLike, overrides: Overrides = None) -> "Classifier":
-    """The Classifier of a run folder, an export, `hf:OWNER/NAME`, or a folder of such a model's files."""
-    return open_model(model).adjusted(overrides).classifier()
+def load(model: PathLike, overrides: Overrides = None, trust_code: bool = False) -> "Classifier":
+    """The Classifier of a run folder, an export, `hf:OWNER/NAME`, or a folder of such a model's files.
+
+    A model that is made with a user's own code needs `trust_code`, since loading it runs that code.
+    """
+    return open_model(model, trust_code).adjusted(overrides).classifier()
 
 
-def predict(model: PathLike, images: Images, top: int | None = None, overrides: Overrides = None) -> "list[Prediction]":
+def predict(
+    model: PathLike,
+    images: Images,
+    top: int | None = None,
+    overrides: Overrides = None,
+    unknown: float | None = None,
+    trust_code: bool = False,
+) -> "list[Prediction]":
     """Label files, folders at any depth, PIL images or arrays. See `Classifier.predict`."""
-    return load(model, overrides).predict(images, top)
+    return load(model, overrides, trust_code).predict(images, top, unknown)
 
 
 def evaluate(
-    model: PathLike, data: Source | None = None, split: str | None = None, overrides: Overrides = None
+    model: PathLike,
+    data: Source | None = None,
+    split: str | None = None,
+    overrides: Overrides = None,
+    trust_code: bool = False,
 ) -> dict[str, Any]:
     """Score a model on its own test split, or on another split or source."""
-    opened = _open_for(model, data, overrides)
+    opened = open_for(model, data, overrides, trust_code)
     opened.spec.require_classes()
     name, dataset = examples_to_score(opened, data, split)
     (examples,) = dataset.splits.values()
 
-    from imgcls import evaluation
+    from imgcls.evaluation.scoring import assess, scores_of
 
     trained = np.array(opened.run.recorded("train")["digests"], np.uint64) if opened.run else None
-    return evaluation.evaluate(_classifier_for(opened, dataset), examples) | provenance(name, examples, trained)
+    classifier, options = classifier_for(opened, dataset), opened.config.eval
+    if options.function and not trust_code:
+        say(f"The run's own evaluator, {code.shown(options.function)}, is left out without --trust-code.")
+        options = options.model_copy(update={"function": None})
+    metrics, _ = assess(classifier.spec, examples, scores_of(classifier, examples), options)
+    return metrics | provenance(name, examples, trained)
 
 
 def embed(
-    model: PathLike, data: Source, out: PathLike | None = None, split: str | None = None, overrides: Overrides = None
+    model: PathLike,
+    data: Source,
+    out: PathLike | None = None,
+    split: str | None = None,
+    overrides: Overrides = None,
+    trust_code: bool = False,
 ) -> dict[str, np.ndarray]:
     """`features`, `ids`, `splits`, `labels` and `class_names` of a source's examples, saved in `out` if given."""
     path = local_path(out) if out else None
@@ -57,16 +81,16 @@ def embed(
         raise UserError(f"The file of features, {out}, must end in .npz.")
     if path and source_name(data) == str(path):
         raise UserError(f"The features would replace the source, {out}.")
-    opened = _open_for(model, data, overrides)
+    opened = open_for(model, data, overrides, trust_code)
     dataset = examples_to_embed(opened, data, split)
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
 
     from imgcls.evaluation.features import features_of
 
-    classifier, parts = _classifier_for(opened, dataset), dataset.splits.values()
+    classifier, parts = classifier_for(opened, dataset), dataset.splits.values()
     arrays = {
-        "features": np.concatenate([features_of(classifier, part, cached=False) for part in parts]),
+        "features": np.concatenate([features_of(classifier, part, cached=False) for part in parts], dtype=np.float32),
         "ids": np.concatenate([part.ids for part in parts]).astype(str),
         "splits": np.repeat(list(dataset.splits), list(map(len, parts))),
         "labels": dataset.label_array(),
@@ -86,10 +110,11 @@ def few_shot(
     draws: int | None = None,
     seed: int = 0,
     overrides: Overrides = None,
+    trust_code: bool = False,
 ) -> dict[str, Any]:
     """Accuracy from `shots` examples a class: by linear probes, or by prototypes in episodes of `ways` classes."""
     config = resolve({}, {"seed": seed, "few_shot": {"shots": shots, "ways": ways, "draws": draws}})
-    opened = _open_for(model, data, overrides)
+    opened = open_for(model, data, overrides, trust_code)
     dataset, held_out = held_out_split(open_source(data, opened.config.data))
     dataset = check(dataset, opened.config.data.skip_unreadable)
 
@@ -97,22 +122,23 @@ def few_shot(
     from imgcls.evaluation.few_shot import Trials
 
     trials = Trials(dataset, held_out, config.few_shot, config.seed)
-    return trials.score(functools.partial(features_of, _classifier_for(opened, dataset)))
+    classifier = classifier_for(opened, dataset)
+    return trials.score(lambda split: features_of(classifier, split).astype(np.float32, copy=False))
 
 
-def export(model: PathLike, out: PathLike, overrides: Overrides = None) -> dict[str, Any]:
+def export(model: PathLike, out: PathLike, overrides: Overrides = None, trust_code: bool = False) -> dict[str, Any]:
     """Write a folder that `load` opens: the weights as safetensors, a JSON description, and StableHLO."""
     folder = local_path(out)
-    classifier = load(model, {"eval.precision": "float32"} | flatten(overrides or {}))
+    classifier = load(model, {"eval.precision": "float32"} | flatten(overrides or {}), trust_code)
     return {"path": str(folder), "files": write_export(classifier, folder)}
 
 
-def _open_for(model: PathLike, data: Source | None, overrides: Overrides) -> Model:
-    opened = open_model(model)
+def open_for(model: PathLike, data: Source | None, overrides: Overrides, trust_code: bool) -> Model:
+    opened = open_model(model, trust_code)
     own_source = data is None or (source_name(data) or "") == opened.config.data.source
     return opened.adjusted(({} if own_source else dict.fromkeys(OWN_SOURCE)) | flatten(overrides or {}))
 
 
-def _classifier_for(model: Model, dataset: Dataset) -> "Classifier":
+def classifier_for(model: Model, dataset: Dataset) -> "Classifier":
     spec = model.spec.with_bit_depth(settle_bit_depth(dataset, model.spec.preprocessing.bit_depth))
     return dataclasses.replace(model, spec=spec).classifier()

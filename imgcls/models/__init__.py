@@ -1,5 +1,6 @@
 """Flax modules. Each maps normalised images `[batch, height, width, channels]` to an Output."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 from imgcls.config import Preprocessing
 from imgcls.models.alexnet import AlexNet
 from imgcls.models.cnn import CNN
+from imgcls.models.custom import Custom
 from imgcls.models.googlenet import GoogLeNet
 from imgcls.models.layers import Network, Output
 from imgcls.models.linear import Linear
@@ -28,6 +30,7 @@ FAMILIES: dict[str, type[Network]] = {
     "googlenet": GoogLeNet,
     "resnet": ResNet,
     "vit": ViT,
+    "custom": Custom,
 }
 
 
@@ -38,6 +41,8 @@ def build(
     arguments: dict[str, Any] = {
         key: tuple(value) if isinstance(value, list) else value for key, value in architecture.items()
     }
+    if "arguments" in arguments:
+        arguments["arguments"] = json.dumps(arguments["arguments"])  # a module's fields must be hashable
     family = FAMILIES[str(arguments.pop("family"))]
     return family(outputs=outputs, dtype=jnp.dtype(precision), rematerialise=rematerialise, **arguments)
 

@@ -1,9 +1,12 @@
 """ResNet (He et al., 2015), for ImageNet and for CIFAR. A bottleneck strides in its 3×3 layer (v1.5)."""
 
+import functools
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from imgcls.models.custom import call
 from imgcls.models.layers import Network, batch_norm, branch_rates, convolve, drop, drop_branch, max_pool
 
 
@@ -26,10 +29,12 @@ class Block(nn.Module):
     shortcut: str
     last_scale: float
     drop_rate: float
+    arguments: str  # of a user's own branch
 
     @nn.compact
     def __call__(self, x: Array, width: int, out: int, stride: int, train: bool) -> Array:
-        y = BRANCHES[self.branch](x, width, out, stride, train)
+        branch = BRANCHES.get(self.branch) or functools.partial(call, self.branch, self.arguments)
+        y = branch(x, width, out, stride, train)
         y = batch_norm(y, train, "last_norm", scale=self.last_scale)
         if self.shortcut == "pad":
             extra = y.shape[-1] - x.shape[-1]
@@ -50,6 +55,7 @@ class ResNet(Network):
     stochastic_depth: float
     stem_width: int | None = None  # by default the first of `widths`
     expansion: int = 4  # of a bottleneck's output over its inside
+    arguments: str = "{}"
 
     def features(self, x: Array, train: bool) -> Array:
         size, stride = (7, 2) if self.stem == "imagenet" else (3, 1)
@@ -63,6 +69,7 @@ class ResNet(Network):
         rates = iter(branch_rates(self.stochastic_depth, sum(self.depths)))
         for stage, (width, depth) in enumerate(zip(self.widths, self.depths, strict=True)):
             for index in range(depth):
-                block = block_type(self.block, self.shortcut, last_scale, next(rates), name=f"block{stage}_{index}")
+                name = f"block{stage}_{index}"
+                block = block_type(self.block, self.shortcut, last_scale, next(rates), self.arguments, name=name)
                 x = block(x, width, expansion * width, 2 if stage > 0 and index == 0 else 1, train)
         return drop(x.mean(axis=(1, 2)), self.dropout, train)

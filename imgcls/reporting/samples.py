@@ -1,5 +1,6 @@
 """A picture of one training batch, as the network would receive it."""
 
+import functools
 import math
 import textwrap
 from contextlib import closing
@@ -22,10 +23,10 @@ def save_samples(path: Path, split: Split, names: list[str], config: Config, bit
     if not len(split):
         raise UserError(f"There is no readable image to draw. {split.skipped[0]}")
     pixels = config.data.preprocessing(bit_depth)
-    chosen = split.take(np.sort(np.random.default_rng(config.seed).permutation(len(split))[:COUNT]))
+    chosen = split.sample(COUNT, config.seed)
     with closing(batches(chosen, config, pixels, COUNT, range(1))) as stream:
-        key, augment = jax.random.key(config.seed), jax.jit(augment_batch, static_argnames=("options", "pixels"))
-        images, targets = jax.device_get(augment(key, *next(stream), options=config.augment, pixels=pixels))
+        augment = jax.jit(functools.partial(augment_batch, options=config.augment, pixels=pixels))
+        images, targets = jax.device_get(augment(jax.random.key(config.seed), *next(stream)))
     images = (images * np.array(pixels.deviation) + pixels.mean).clip(0, 1)
 
     rows, (height, width) = COUNT // COLUMNS, pixels.image_size

@@ -21,6 +21,7 @@ from imgcls.data.order import alternate_flips, batch_order
 from imgcls.data.pipeline import training_images
 from imgcls.data.preprocessing import megabytes, prepared_array
 from imgcls.parallel import ahead
+from imgcls.sharing import is_sharing, shared
 from imgcls.training.step import Batch
 
 Size = tuple[int, int]
@@ -71,17 +72,27 @@ def batches(
         with closing(streamed()) as stream, closing(ahead(stream, starved)) as ready:
             yield from itertools.starmap(labelled, ready)
         return
-    own = prepared_array(split.take(devices.local_places(len(split))), _sized(pixels, config.training_size))
-    resident = devices.gathered(devices.shard(own))
-    del own
+    resident = _resident(split, _sized(pixels, config.training_size))
     for span, size in stages(config, steps):
-        gather = jax.jit(functools.partial(_gather, size, pixels.interpolation), out_shardings=devices.by_example())
+        gather = _gathering(size, pixels.interpolation, devices.by_example())
         for step in span:
             positions = order(step)[places]
             yield labelled(step, positions, gather(resident, devices.shard(positions)))
 
 
 _flipped = jax.jit(jax.vmap(flip_if))
+
+
+def _resident(split: Split, pixels: Preprocessing) -> jax.Array:
+    def load() -> jax.Array:
+        return devices.gathered(devices.shard(prepared_array(split.take(devices.local_places(len(split))), pixels)))
+
+    return shared("resident images", is_sharing() and (split.content(), pixels), load, most=1)
+
+
+@functools.cache
+def _gathering(size: Size, interpolation: str, sharding: jax.sharding.Sharding) -> Any:
+    return jax.jit(functools.partial(_gather, size, interpolation), out_shardings=sharding)
 
 
 def _gather(size: Size, interpolation: str, images: jax.Array, positions: jax.Array) -> jax.Array:

@@ -16,7 +16,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from imgcls import cloud, cluster
-from imgcls.errors import LASTING_ERRORS, UserError
+from imgcls.errors import LASTING_ERRORS, DivergedError, UserError
 from imgcls.files import read_json, write_json
 from imgcls.progress import say
 from imgcls.training.progress import Progress
@@ -93,7 +93,7 @@ class Checkpoints:
         else:
             finite, checksums = jax.device_get(_examine(state._asdict()))
             if not finite:
-                raise UserError(f"Training diverged: the weights of step {progress.step:,} are not finite.")
+                raise DivergedError(f"Training diverged: the weights of step {progress.step:,} are not finite.")
             record["checksums"] = jax.tree.map(int, checksums)
             self._kept = {progress.step, progress.best_step, *(self._latest or ())}
             items = {"state": ocp.args.PyTreeSave(state._asdict()), "progress": ocp.args.JsonSave(record)}

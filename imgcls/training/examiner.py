@@ -46,8 +46,8 @@ class Examiner:
 
     def examine_start(self, state: State, progress: Progress, known: Metrics | None) -> dict[str, float]:
         """A head that was kept or fitted is the first best. A probe comes with its validation `known`."""
-        if known and not self._few_shot:
-            return self._note(progress, known)
+        if (known or not self._job.chooses) and not self._few_shot:
+            return self._note(progress, known) if known else {}
         is_trained = progress.head and progress.head["from"] in ("init", "probe")
         return self.examine(state, progress) if is_trained or self._job.steps == 0 else {}
 
@@ -73,7 +73,7 @@ class Examiner:
         """Note a new best, or stop when patience has run out."""
         metric, best = self._job.metric, progress.best_validation
         progress.evaluations_since_best += 1
-        if best is None or merit(validation, metric) > merit(best, metric):
+        if self._job.chooses and (best is None or merit(validation, metric) > merit(best, metric)):
             progress.best_step, progress.best_validation, progress.evaluations_since_best = progress.step, validation, 0
         scores = {name: value for name, value in validation.items() if isinstance(value, float)}
         shown = ", ".join(f"{name} {scores[name]:.4f}" for name in dict.fromkeys(["loss", metric]) if name in scores)

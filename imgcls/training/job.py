@@ -7,20 +7,22 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax.traverse_util import flatten_dict
 
 from imgcls import devices, models
-from imgcls.config import Config, Preprocessing, architecture
+from imgcls.config import Config, Preprocessing, architecture, code
 from imgcls.config.architectures import resizable
 from imgcls.config.tasks import loss_and_metric
 from imgcls.data.dataset import Dataset, Split
 from imgcls.errors import UserError
 from imgcls.progress import say
+from imgcls.sharing import shared
 from imgcls.spec import Spec
 from imgcls.training.freezing import Path, frozen_paths, layer_numbers
-from imgcls.training.losses import class_weights, make_loss
+from imgcls.training.losses import chosen_loss, class_weights
 from imgcls.training.optimizers import make_optimizer, make_schedule
-from imgcls.training.step import Learner
+from imgcls.training.step import Batch, Learner, Rules, Scalars
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +35,20 @@ class Job:
     steps: int
     steps_between_evaluations: int
     metric: str  # that the best weights are chosen by
-    parameters: int
+
+    @property
+    def parameters(self) -> int:
+        return self.learner.parameters
+
+    @property
+    def chooses(self) -> bool:
+        """Whether validation may decide anything. A fold must not, since its score stands for unseen images."""
+        return not self.config.data.folds
+
+    @property
+    def scalars(self) -> Scalars:
+        optim = self.config.optim
+        return Scalars(*np.array([optim.learning_rate, optim.weight_decay, self.config.train.label_smoothing], "f4"))
 
 
 def make_job(
@@ -57,22 +72,44 @@ def make_job(
     shape = architecture(config, inherited)
     shape = resizable(shape, config.data.image_size) if options.image_size or options.early_sizes else shape
     spec = Spec(task=task, classes=dataset.classes, preprocessing=preprocessing, architecture=shape, loss=loss)
+    weights = class_weights(options, task, dataset.classes, train)
+    unshared: Any = {"seed": True, "data": {"fold"}, "optim": set(Scalars._fields), "train": set(Scalars._fields)}
+    key = config.model_dump_json(exclude=unshared), spec.model_dump_json(), batch_size, steps, weights.tobytes()
+    learner = shared("learner", key, lambda: _learner(config, spec, weights, batch_size, steps), most=32)
+    between = config.eval.every_steps or math.ceil(len(train) / batch_size)
+    job = Job(config, spec, learner, train, validation, steps, between, metric)
+    if code.references([options.loss, config.optim.name, config.augment.function]):
+        _try_a_step(job)
+    return job
+
+
+def _learner(config: Config, spec: Spec, weights: np.ndarray, batch_size: int, steps: int) -> Learner:
+    options = config.train
     network = models.build(spec.architecture, spec.outputs, options.precision, options.rematerialise)
     for size in (*(options.early_sizes or ()), config.training_size):  # each may be too small for the network
         sizes = _parameter_sizes(network, (batch_size // options.accumulate, *size, config.data.channels), steps > 0)
     layers = layer_numbers(list(sizes))
-    schedule = make_schedule(config.optim, steps)
-    learner = Learner(
-        config,
-        network,
-        make_loss(task, loss, options.label_smoothing, class_weights(options, task, dataset.classes, train)),
-        schedule,
-        make_optimizer(config.optim, schedule, layers),
-        batch_size,
-        frozen_paths(config.optim, layers),
-    )
-    between = config.eval.every_steps or math.ceil(len(train) / batch_size)
-    return Job(config, spec, learner, train, validation, steps, between, metric, sum(sizes.values()))
+
+    def rules(scalars: Scalars) -> Rules:
+        optim = config.optim.model_copy(
+            update={"learning_rate": scalars.learning_rate, "weight_decay": scalars.weight_decay}
+        )
+        train = options.model_copy(update={"label_smoothing": scalars.label_smoothing})
+        schedule = make_schedule(optim, steps)
+        return Rules(
+            chosen_loss(train, spec.task, spec.loss, weights), schedule, make_optimizer(optim, schedule, layers)
+        )
+
+    rules(Scalars(1.0, 0.0, 0.0))  # for its errors
+    return Learner(config, network, rules, batch_size, frozen_paths(config.optim, layers), sum(sizes.values()))
+
+
+def _try_a_step(job: Job) -> None:
+    """In shapes alone, for the mistakes in a user's own code."""
+    count = devices.padded_size(job.learner.batch_size, job.config.augment.group_size)
+    images: Any = jax.ShapeDtypeStruct((count, *job.config.training_size, job.config.data.channels), np.uint8)
+    targets: Any = jax.ShapeDtypeStruct((count, len(job.spec.classes)), np.float32)
+    jax.eval_shape(job.learner.step, job.learner.state_shapes, Batch(images, targets), job.scalars)
 
 
 def _parameter_sizes(network: models.Network, batch: tuple[int, ...], train: bool) -> dict[Path, int]:

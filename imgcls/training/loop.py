@@ -1,6 +1,7 @@
 """The training loop. It starts from the workdir's latest good checkpoint, if there is one."""
 
 import contextlib
+import copy
 import dataclasses
 import itertools
 import math
@@ -12,8 +13,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from imgcls import cluster, compiling, devices, stopping
-from imgcls.errors import UserError
+from imgcls import cluster, devices, stopping
+from imgcls.errors import DivergedError, UserError
 from imgcls.evaluation.few_shot import Trials
 from imgcls.progress import Advance, say, track
 from imgcls.training.batches import batches, is_resident, stages
@@ -29,6 +30,7 @@ from imgcls.training.step import Batch, State
 from imgcls.training.transfer import Start
 
 Step = Callable[[State, Batch], tuple[State, Any]]
+SECONDS_BETWEEN_BESTS = 2.0  # a best that comes sooner after a save waits in memory for the next, since saves are slow
 
 
 def resume(job: Job, workdir: Path) -> tuple[Progress, State] | None:
@@ -92,10 +94,11 @@ class _Loop:
     log: Log
     meter: Meter
     began: float
+    saved_at: float = dataclasses.field(default_factory=time.monotonic)
+    held_best: tuple[State, Progress] | None = None  # which has not been saved yet
 
     def begin(self, start: Callable[[], Start] | None) -> State:
-        learner, progress = self.job.learner, self.progress
-        initial = compiling.jit(learner.initial_state, runs_once=True, out_shardings=learner.state_layout())
+        initial, progress = self.job.learner.jitted_start, self.progress
         if start is None:
             return initial(np.uint32(self.job.config.seed))
         variables, progress.head, validation = start()
@@ -133,15 +136,17 @@ class _Loop:
 
     def _compiled_step(self, state: State, like: Batch, steps: range) -> Step:
         """For every image size, now, while there is nothing to lose: a stop cannot cut a compilation short."""
-        learner, (count, _, _, channels), by_size = self.job.learner, like.images.shape, {}
+        learner, (count, _, _, channels) = self.job.learner, like.images.shape
+        scalars = devices.place(self.job.scalars)
         for _, size in stages(self.job.config, steps):
-            images: Any = jax.ShapeDtypeStruct((count, *size, channels), np.uint8, sharding=like.images.sharding)
-            lowered = learner.jitted_step().lower(state, like._replace(images=images))
-            by_size[size] = lowered.compile(), learner.flops(size)
+            if (shape := (count, *size, channels)) not in learner.compiled:
+                images: Any = jax.ShapeDtypeStruct(shape, np.uint8, sharding=like.images.sharding)
+                lowered = learner.jitted_step().lower(state, like._replace(images=images), scalars)
+                learner.compiled[shape] = lowered.compile(), learner.flops(size)
 
         def step(state: State, batch: Batch) -> tuple[State, Any]:
-            compiled, flops = by_size[batch.images.shape[1], batch.images.shape[2]]
-            state, metrics = compiled(state, batch)
+            compiled, flops = learner.compiled[batch.images.shape]
+            state, metrics = compiled(state, batch, scalars)
             self.meter.count(metrics, learner.batch_size, flops)
             return state, jax.copy_to_host_async(metrics)
 
@@ -177,7 +182,7 @@ class _Loop:
         progress.unlogged_losses.append(metrics["loss"])
         for name in ("loss", "gradient_norm"):
             if not math.isfinite(metrics[name]):
-                raise UserError(
+                raise DivergedError(
                     f"Training diverged: the {name.replace('_', ' ')} of step {progress.step:,} is {metrics[name]}. "
                     "Try a lower optim.learning_rate, a warm-up or optim.clip_norm, in a new workdir."
                 )
@@ -196,14 +201,21 @@ class _Loop:
             epoch = progress.step * job.learner.batch_size / len(job.train)
             loss, progress.unlogged_losses = float(np.mean(progress.unlogged_losses)), []
             self.log.write(progress.step, metrics | {"loss": loss, "epoch": epoch} | scores)
-        is_best = progress.step == progress.best_step
-        if is_best or progress.finished or progress.step % job.config.checkpoint.every_steps == 0:
+        if progress.finished or progress.step % job.config.checkpoint.every_steps == 0:
             self.save(state)
+        elif progress.step == progress.best_step:
+            if cluster.count == 1 and time.monotonic() - self.saved_at < SECONDS_BETWEEN_BESTS:
+                self.held_best = jax.tree.map(np.array, state), copy.deepcopy(progress)
+            else:
+                self.save(state)
 
     def save(self, state: State) -> None:
         self.progress.seconds = time.monotonic() - self.began
         self.log.flush()
+        if self.held_best and self.held_best[1].step == self.progress.best_step != self.progress.step:
+            self.checkpoints.save(devices.place(self.held_best[0], self.job.config.train.spreads), self.held_best[1])
         self.checkpoints.save(state, self.progress)
+        self.saved_at, self.held_best = time.monotonic(), None
 
     def _announce(self) -> None:
         job, kind = self.job, jax.devices()[0].device_kind

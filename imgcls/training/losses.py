@@ -7,7 +7,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from imgcls.config import Task
+from imgcls.config import Task, code
 from imgcls.config.schema import Train
 from imgcls.data.classes import Class
 from imgcls.data.dataset import Split
@@ -51,4 +51,23 @@ def make_loss(task: Task, name: str, smoothing: float, weights: np.ndarray) -> L
             losses = optax.sigmoid_binary_cross_entropy(logits, smooth[:, 1:] if task == "binary" else smooth).sum(1)
         return (weight * losses).mean()
 
+    return loss
+
+
+def chosen_loss(options: Train, task: Task, name: str, weights: np.ndarray) -> LossFunction:
+    """`make_loss`, or the user's own, which gives a loss for each example."""
+    if not code.is_reference(options.loss):
+        return make_loss(task, name, options.label_smoothing, weights)
+    own = code.load(str(options.loss), options.loss_arguments)
+
+    def loss(logits: Array, targets: Array) -> Array:
+        share = 2 if task == "multilabel" else targets.shape[1]
+        smooth = (1 - options.label_smoothing) * targets + options.label_smoothing / share
+        losses = own(logits.astype(jnp.float32), smooth[:, 1:] if task == "binary" else smooth)
+        if jnp.shape(losses) != (len(logits),):
+            raise UserError(f"{code.shown(options.loss)} must give one loss an example, not shape {jnp.shape(losses)}.")
+        return (losses if task == "multilabel" else (targets * weights).sum(axis=1) * losses).mean()
+
+    if task == "multilabel" and options.class_weights:
+        raise UserError("A multi-label loss of your own must weigh its labels itself. Unset train.class_weights.")
     return loss

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from flax.traverse_util import path_aware_map
 
-from imgcls.config import Optim
+from imgcls.config import Optim, code
 from imgcls.training.freezing import Path, matching
 
 
@@ -35,6 +35,10 @@ def make_optimizer(options: Optim, schedule: optax.Schedule, layers: dict[Path, 
     def by_layer(updates: Any, _: Any) -> Any:
         return path_aware_map(lambda path, update: update * options.layer_decay ** (top - layers[path]), updates)
 
+    def own() -> optax.GradientTransformation:
+        """At a rate of 1, so that the schedule applies to it as it does to the others."""
+        return optax.chain(code.load(options.name, options.arguments)(1.0), optax.scale(-1.0))
+
     decay = optax.add_decayed_weights(options.weight_decay, decayed)
     epsilon = options.epsilon or (1e-6 if options.name == "lamb" else 1e-8)
     adam = optax.scale_by_adam(options.momentum, options.beta2, epsilon, nesterov=options.nesterov)
@@ -45,7 +49,7 @@ def make_optimizer(options: Optim, schedule: optax.Schedule, layers: dict[Path, 
         # As in the paper's code and in timm, what does not decay skips the trust ratio too.
         "lamb": lambda: [adam, decay, optax.masked(optax.scale_by_trust_ratio(), decayed)],
         "muon": lambda: [_muon(options), optax.scale(-1.0), decay],
-    }[options.name]()
+    }.get(options.name, lambda: [own(), decay])()
     clip = [optax.clip_by_global_norm(options.clip_norm)] if options.clip_norm else []
     slowed = [optax.stateless(by_layer)] if options.layer_decay < 1 else []
     return optax.chain(*clip, *parts, *slowed, optax.scale_by_learning_rate(schedule))

@@ -13,7 +13,7 @@ from imgcls.classifier import as_scores
 from imgcls.evaluation import Metrics, judge, merit
 from imgcls.progress import say
 from imgcls.training.job import Job
-from imgcls.training.losses import LossFunction, class_weights, make_loss
+from imgcls.training.losses import LossFunction, chosen_loss, class_weights
 
 PENALTIES = tuple(float(f"{10 ** (-halves / 2):.0e}") for halves in range(2, 16))  # 0.1, 0.03 … 3e-8
 CHUNK = 8192  # examples whose targets are dense at one time
@@ -35,7 +35,7 @@ def fit_probe(job: Job, features: np.ndarray, held_out: np.ndarray | None) -> Pr
     options = config.train.model_copy(update={"class_weights": "balanced"}) if config.data.balanced else config.train
     weights = class_weights(options, spec.task, spec.classes, job.train)
     objective = _objective(
-        make_loss(spec.task, spec.loss, options.label_smoothing, weights), (features - centre) / scale, job.train.labels
+        chosen_loss(options, spec.task, spec.loss, weights), (features - centre) / scale, job.train.labels
     )
 
     def fits(penalties: tuple[float, ...]) -> Iterator[Probe]:

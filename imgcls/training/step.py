@@ -1,8 +1,9 @@
-"""The training step: `(state, batch) -> (state, metrics)`, the same code on any number of devices."""
+"""The training step: `(state, batch, scalars) -> (state, metrics)`, the same code on any number of devices."""
 
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -40,6 +41,20 @@ class Batch(NamedTuple):
     targets: Array  # [padded, classes]
 
 
+class Scalars(NamedTuple):
+    """Keys that are arguments of the step, so that runs which differ only in them share its compiled code."""
+
+    learning_rate: Any
+    weight_decay: Any
+    label_smoothing: Any
+
+
+class Rules(NamedTuple):
+    loss: LossFunction
+    schedule: optax.Schedule
+    optimizer: optax.GradientTransformation
+
+
 def running_average(average: Any, latest: Any, decay: float, count: Array) -> Any:
     """An exponential average of `count` values, in which the initial one has no weight (as in Adam)."""
     share = (1 - decay) / -jnp.expm1(count * math.log(decay))
@@ -50,13 +65,24 @@ def running_average(average: Any, latest: Any, decay: float, count: Array) -> An
 class Learner:
     """What a step is made of. `initial_state` and `step` are pure, and meant for `jax.jit`."""
 
-    config: Config
+    config: Config  # whose seed and scalars are not read
     network: Network
-    loss: LossFunction
-    schedule: optax.Schedule
-    optimizer: optax.GradientTransformation
+    rules: Callable[[Scalars], Rules]
     batch_size: int
     frozen: frozenset[Path]
+    parameters: int
+    compiled: dict[Any, Any] = dataclasses.field(default_factory=dict)  # by the batch's shape
+
+    @functools.cached_property
+    def jitted_start(self) -> Any:
+        return compiling.jit(self.initial_state, runs_once=True, out_shardings=self.state_layout())
+
+    @functools.cached_property
+    def forward_flops(self) -> int:
+        """For one image, in evaluation."""
+        variables, data = self.state_shapes.variables, self.config.data
+        learning = jax.tree.map(lambda _: False, variables)
+        return count_flops(self.network, variables, (*data.image_size, data.channels), learning)
 
     @functools.cached_property
     def state_shapes(self) -> State:
@@ -81,18 +107,18 @@ class Learner:
             drawn["params"]["head"]["kernel"] *= 0
         variables = {name: overlaid(tree, (given or {}).get(name, {})) for name, tree in drawn.items()}
         average = variables if self.config.train.average_decay else None
-        optimizer = self.optimizer.init(without(variables["params"], self.frozen))
+        optimizer = self.rules(Scalars(1.0, 0.0, 0.0)).optimizer.init(without(variables["params"], self.frozen))
         return State(jnp.zeros((), jnp.int32), seed, variables, average, optimizer)
 
-    def step(self, state: State, batch: Batch) -> tuple[State, dict[str, Any]]:
-        options, count = self.config.train, state.step + 1
+    def step(self, state: State, batch: Batch, scalars: Scalars) -> tuple[State, dict[str, Any]]:
+        options, count, rules = self.config.train, state.step + 1, self.rules(scalars)
         key = jax.random.fold_in(jax.random.split(jax.random.key(state.seed))[1], state.step)
         augment_key, dropout_key = jax.random.split(key)
         images, targets = augment_batch(augment_key, *batch, self.config.augment, self.config.data)
         free = {name: without(tree, self.frozen) for name, tree in state.variables.items()}
-        loss, statistics, gradients = self._accumulate(state.variables, dropout_key, images, targets)
+        loss, statistics, gradients = self._accumulate(rules.loss, state.variables, dropout_key, images, targets)
 
-        updates, optimizer = self.optimizer.update(gradients, state.optimizer, free["params"])
+        updates, optimizer = rules.optimizer.update(gradients, state.optimizer, free["params"])
         changed = {
             "params": optax.apply_updates(free["params"], updates),
             "batch_stats": running_average(free["batch_stats"], statistics, options.batch_norm_momentum, count),
@@ -104,11 +130,11 @@ class Learner:
         metrics = {
             "loss": loss,
             "gradient_norm": optax.tree.norm(gradients),
-            "learning_rate": self.schedule(state.step),
+            "learning_rate": rules.schedule(state.step),
         }
         return State(count, state.seed, variables, average, optimizer), metrics
 
-    def _means(self, variables: Any, key: Array, images: Array, targets: Array) -> Any:
+    def _means(self, loss_of: LossFunction, variables: Any, key: Array, images: Array, targets: Array) -> Any:
         """The loss, the BatchNorm statistics and the gradients."""
 
         def forward(parameters: Any) -> tuple[Array, Any]:
@@ -116,16 +142,17 @@ class Learner:
             with stored_statistics(self.frozen):
                 result: Any = self.network.apply(whole, images, True, rngs={"dropout": key}, mutable="batch_stats")
             output, changed = result
-            return self.loss(output.logits, targets), without(changed["batch_stats"], self.frozen)
+            return loss_of(output.logits, targets), without(changed["batch_stats"], self.frozen)
 
         (loss, statistics), gradients = jax.value_and_grad(forward, has_aux=True)(
             without(variables["params"], self.frozen)
         )
         return loss, statistics, gradients
 
-    def _accumulate(self, variables: Any, key: Array, images: Array, targets: Array) -> Any:
+    def _accumulate(self, loss: LossFunction, variables: Any, key: Array, images: Array, targets: Array) -> Any:
         """`_means`, averaged over the parts of the batch."""
-        parts, means = self.config.train.accumulate, STRATEGIES[self.config.train.strategy](self._means)
+        parts = self.config.train.accumulate
+        means = STRATEGIES[self.config.train.strategy](functools.partial(self._means, loss))
 
         def add_part(total: Any, part: tuple[Array, ...]) -> tuple[Any, None]:
             return optax.tree.add_scale(total, 1 / parts, means(variables, *part)), None

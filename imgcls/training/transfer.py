@@ -60,7 +60,7 @@ def start_from(job: Job, source: Spec, variables: Any) -> Start:
         task="multiclass", classes=(), preprocessing=job.spec.preprocessing, architecture=architecture, loss="softmax"
     )
     extractor = from_network(headless, devices.place(with_head({}), job.config.train.spreads), job.config.eval)
-    held_out = features_of(extractor, job.validation) if job.validation else None
+    held_out = features_of(extractor, job.validation) if job.validation and job.chooses else None
     probe = fit_probe(job, features_of(extractor, job.train), held_out)
     if cluster.count > 1:  # unlike CPUs may round unlike, and all must start from the same head
         listed = probe._replace(head=jax.tree.map(np.ndarray.tolist, probe.head))

@@ -9,6 +9,7 @@ from scipy.special import expit
 import imgcls
 from imgcls import UserError
 from imgcls.config import flatten, resolve
+from imgcls.config.architectures import BASELINES
 from imgcls.data.sources.digits import SOURCES
 from imgcls.training.step import Batch
 from tests.helpers import TINY, arrays, assert_trees_close, class_folders, job_for, run_steps, write_images
@@ -20,16 +21,18 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-FROM_SCRATCH = [name for name in imgcls.configs() if not resolve(name).init]
+FROM_SCRATCH = [
+    name for name in imgcls.configs() if not resolve(name).init and resolve(name).model.name not in BASELINES
+]
 
 
 @pytest.mark.parametrize("name", [name for name in FROM_SCRATCH if resolve(name).data.source not in SOURCES])
 def test_a_shipped_config_makes_a_step(name):
     config = resolve(name)
-    learner = job_for(flatten(config.model_dump())).learner
+    learner = (job := job_for(flatten(config.model_dump()))).learner
     batch = Batch(np.zeros((24, *config.data.image_size, config.data.channels), np.uint8), np.zeros((24, 3), "f"))
     state = jax.eval_shape(learner.initial_state, np.uint32(0))
-    assert jax.eval_shape(learner.step, state, batch)[0] == state
+    assert jax.eval_shape(learner.step, state, batch, job.scalars)[0] == state
 
 
 def test_binary_has_one_output_for_the_positive_class(tmp_path):

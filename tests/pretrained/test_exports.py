@@ -52,6 +52,6 @@ def test_an_export_replaces_nothing_and_knows_its_format(tmp_path):
     with pytest.raises(UserError, match="no data of its own"):
         imgcls.eval(tmp_path / "out")
     description = tmp_path / "out/model.json"
-    description.write_text(json.dumps(json.loads(description.read_text()) | {"format": 2}))
+    description.write_text(json.dumps(json.loads(description.read_text()) | {"format": 99}))
     with pytest.raises(UserError, match="newer format"):
         imgcls.load(tmp_path / "out")

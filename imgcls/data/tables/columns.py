@@ -11,6 +11,10 @@ USUAL_NAMES = {
     "label": r"labels?|class(es)?|(class|label|category)(name|id)s?|categor(y|ies)|(target|tag|genre)s?|species|breed",
     "split": r"split|subset|partition|(data)?set",
     "group": r"(group|patient|video)(id|name)?|subjectid",
+    "shape": r"shape(label|class)?",
+    "texture": r"texture(label|class)?",
+    "caption": r"captions?",
+    "description": r"description|title|text|alt(text)?",
     "note": r"caption|description|title|text|(note|comment)s?|url|licen[cs]e|author|source|date|width|height|unnamed0",
 }
 

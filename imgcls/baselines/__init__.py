@@ -1,0 +1,82 @@
+"""Classifiers that are fitted to fixed features. Their variables are an `encoder` and a `head`."""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from imgcls import cluster
+from imgcls.baselines import approximate, knn, linear
+from imgcls.baselines.encoders import batched, encoder_for, fit_vocabulary
+from imgcls.classifier import Classifier, encoder_variables
+from imgcls.config import Config
+from imgcls.config.architectures import PIXELS, RESIZABLE, encoder_of
+from imgcls.config.schema import Eval
+from imgcls.data.dataset import Dataset
+from imgcls.errors import UserError
+from imgcls.evaluation.features import features_of
+from imgcls.progress import say
+from imgcls.sharing import shared
+from imgcls.spec import Spec
+
+__all__ = ["check", "fit", "from_baseline"]
+
+
+def check(spec: Spec, init: Spec | None) -> None:
+    if cluster.count > 1:
+        raise UserError("A baseline is fitted in one process. Run it without a launcher.")
+    if spec.architecture.get("index") == "approximate":
+        approximate.faiss()
+    if init and spec.architecture["encoder"] != PIXELS:
+        own, given = (each.preprocessing.model_dump(exclude={"bit_depth"}) for each in (spec, init))
+        fixed = ["channels"] + (["image_size"] if spec.architecture["encoder"]["family"] not in RESIZABLE else [])
+        for key in (key for key in fixed if own[key] != given[key]):
+            raise UserError(f"data.{key} is {own[key]}, but the features of init were made for {given[key]}.")
+
+
+def fit(config: Config, spec: Spec, dataset: Dataset, init: tuple[Spec, Any] | None) -> tuple[Any, dict[str, Any]]:
+    """The variables, and what the summary says of the head. `init` has a MODEL's spec and variables."""
+    train, validation = dataset.splits["train"], None if config.data.folds else dataset.splits.get("validation")
+    if init:
+        fitted = jax.device_get(encoder_variables(*init))
+    else:
+        key = json.dumps(encoder_of(spec.architecture)), spec.preprocessing, train.content(), config.seed
+        fitted = shared("vocabulary", key, lambda: fit_vocabulary(spec, train, config.seed), most=8)
+    encoder = encoder_for(spec, fitted, config.eval)
+    features = features_of(encoder, train)
+    if spec.architecture["family"] != "knn":
+        held_out = (features_of(encoder, validation), validation) if validation else None
+        say(f"Fitting the head to {features.shape[1]:,} features of {len(features):,} images.")
+        head = linear.fit(spec, features, train, held_out, config.seed)
+        return {"encoder": fitted, "head": head}, {"from": spec.architecture["head"]}
+    if spec.architecture["k"] > len(train):
+        say(f"model.k is {spec.architecture['k']:,}, and there are only {len(train):,} images to vote.")
+    head = knn.fit(spec, features, train.labels, config.seed)
+    about: dict[str, Any] = {"from": "neighbours"}
+    if "index" in head:
+        about["recall"] = knn.measure_recall(spec, head, features_of(encoder, validation) if validation else None)
+        say(f"The index finds {about['recall']:.1%} of the true neighbours. More model.probes find more.")
+    return {"encoder": fitted, "head": head}, about
+
+
+def from_baseline(spec: Spec, variables: Any, options: Eval) -> Classifier:
+    encoder = encoder_for(spec, variables.get("encoder", {}), options)
+    if spec.architecture["family"] != "knn":
+        return dataclasses.replace(encoder, spec=spec, variables=variables, head=linear.scorer(spec, variables["head"]))
+
+    def encode(images: Iterable[Any]) -> Iterator[np.ndarray]:
+        """In larger batches than a network's, since each reads all of the stored vectors."""
+        return batched(row for batch in encoder.features(images) for row in batch)
+
+    def apply(variables: Any, images: jax.Array) -> tuple[jax.Array, jax.Array]:
+        assert encoder.apply
+        features = encoder.apply(variables.get("encoder", {}), images)[1]
+        return knn.traced_scores(spec, variables["head"], features), features
+
+    head = knn.scorer(spec, variables["head"])
+    return Classifier(
+        spec, variables, encoder.apply and apply, head, encoder.encode or encode, precision=encoder.precision
+    )

@@ -1,0 +1,115 @@
+"""The exact nearest neighbours among stored vectors, in bounded memory, on any device."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from imgcls.baselines import pruning
+
+# From queries and k to distances and positions, both `[queries, k]`: nearest first, and of equals the earliest.
+Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+
+SHARD_NUMBERS, SHARD_ROWS = 2**23, 2**13
+MERGED_SHARDS = 16  # whose candidates are held at a time
+QUERIES = {"l1": 64, "l2": 1024, "cosine": 1024}  # at a time
+SPARE = 8  # candidates beyond k, since the matrix product rounds
+MEASURED_NUMBERS = 2**19
+
+
+def distances(queries: Any, others: Any, metric: str) -> Any:
+    """From each of `[queries, width]` to its own `[queries, count, width]`, in NumPy or in JAX."""
+    if metric == "l1":
+        return abs(others - queries[:, None]).sum(axis=-1)
+    if metric == "l2":
+        return ((others - queries[:, None]) ** 2).sum(axis=-1) ** 0.5
+    queries, others = _unit(queries)[:, None], _unit(others)
+    # One less the cosine, in a form that gives 0 for a copy. A vector of zeros is at 1 from all.
+    blank = 2 - 1.0 * queries.any(axis=-1) - 1.0 * others.any(axis=-1)
+    return (((others - queries) ** 2).sum(axis=-1) + blank) / 2
+
+
+def candidates(queries: Array, vectors: Array, centre: Any, count: int, metric: str) -> tuple[Array, Array]:
+    """Remoteness and positions of the `count` nearest, up to rounding, which is least for vectors near the `centre`."""
+    if metric == "l1":
+        return _lowest(pruning.l1_distances(queries.astype(jnp.float32), vectors.astype(jnp.float32)), count)
+    return _lowest(_remoteness(queries, vectors, centre, metric), count)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _lowest(values: Array, count: int) -> tuple[Array, Array]:
+    negated, positions = jax.lax.top_k(-values, count)
+    return -negated, positions
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _remoteness(queries: Array, vectors: Array, centre: Array, metric: str) -> Array:
+    """Half the squared distance, less a term that is the same along a query's row."""
+    queries, vectors, blank = queries.astype(jnp.float32), vectors.astype(jnp.float32), jnp.zeros(())
+    if metric == "cosine":
+        blank = 1.0 - vectors.any(axis=1)  # a vector of zeros is no nearer than one at a right angle
+        queries, vectors, centre = _unit(queries), _unit(vectors), _unit(centre)
+    queries, vectors = queries - centre, vectors - centre
+    return (blank + (vectors**2).sum(axis=1)) / 2 - jnp.matmul(queries, vectors.T, precision="highest")
+
+
+def exact_search(vectors: np.ndarray, metric: str, image: tuple[int, ...] | None = None) -> Search:
+    """Vectors that are uint8 images, of the shape `image`, are mostly ruled out by a bound."""
+    rows = max(min(SHARD_NUMBERS // vectors.shape[1], SHARD_ROWS), 1)
+    centre = vectors[:: len(vectors) // 1000 + 1].mean(axis=0).astype(np.float32)
+    pruned = pruning.bounded_search(vectors, metric, image) if image and pruning.applies(metric, image) else None
+
+    @functools.cache
+    def shards() -> list[tuple[int, Array]]:
+        return [(start, jnp.asarray(vectors[start : start + rows])) for start in range(0, len(vectors), rows)]
+
+    def compare_all(queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        block, found = jnp.asarray(pruning.padded(queries)), []
+        for start, shard in shards():
+            remoteness, positions = jax.device_get(candidates(block, shard, centre, min(k + SPARE, len(shard)), metric))
+            found.append((remoteness[: len(queries)], positions[: len(queries)] + start))
+            if len(found) == MERGED_SHARDS or start + rows >= len(vectors):
+                values, places = map(np.hstack, zip(*found, strict=True))
+                found = [_least(values, places, k + SPARE)]
+        return measured(queries, vectors, found[0][1], k, metric)
+
+    def parts(queries: np.ndarray, k: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        done = 0
+        for found in pruned(queries, k) if pruned else ():  # which gives up where the bound rules out too little
+            yield _least(*found, k)
+            done += len(found[0])
+        for start in range(done, len(queries), QUERIES[metric]):
+            yield compare_all(queries[start : start + QUERIES[metric]], k)
+
+    def search(queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        lengths, positions = zip(*parts(queries, min(k, len(vectors))), strict=True)
+        return np.concatenate(lengths), np.concatenate(positions)
+
+    return search
+
+
+def measured(
+    queries: np.ndarray, vectors: np.ndarray, positions: np.ndarray, k: int, metric: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `k` nearest of each query's candidates at `positions`, by their distances in float64."""
+    step = max(MEASURED_NUMBERS // (positions.shape[1] * vectors.shape[1]), 1)
+    lengths = [
+        distances(queries[start : start + step].astype(float), vectors[positions[start : start + step]], metric)
+        for start in range(0, len(queries), step)
+    ]
+    return _least(np.concatenate(lengths), positions, k)
+
+
+def _least(values: np.ndarray, positions: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    order = np.lexsort((positions, values))[:, :count]
+    return np.take_along_axis(values, order, 1), np.take_along_axis(positions, order, 1)
+
+
+def _unit(vectors: Any) -> Any:
+    vectors = vectors * 1.0 if isinstance(vectors, Array) else vectors.astype(float)
+    length = (vectors**2).sum(axis=-1, keepdims=True) ** 0.5
+    return vectors / (length + (length == 0))

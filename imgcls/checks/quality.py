@@ -1,0 +1,178 @@
+"""How good is it? Metrics with their intervals, confusions, precision against recall, and groups."""
+
+import contextlib
+import math
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import log_expit, logit, ndtri
+
+from imgcls.checks.scored import NORMAL_95, Result, Scored, estimate, share
+from imgcls.decisions import offsets, probabilities
+from imgcls.evaluation.metrics import per_example, summarised
+from imgcls.evaluation.scoring import judge
+from imgcls.spec import Calibration
+
+SHOWN = ("top1", "top5", "balanced_accuracy", "roc_auc", "pr_auc", "map", "exact_match", "f1", "loss")
+COUNTED = ("top1", "top5", "exact_match")
+RESAMPLES, RESAMPLED_NUMBERS = 200, 2**28
+ROWS = 1024
+MOST_CONFUSIONS, MOST_CURVES, MOST_GROUPS, EXAMPLES = 8, 8, 15, 6
+LEAST_IN_A_GROUP = 5  # on average; a column with fewer holds names or captions
+
+
+def quality(data: Scored, training_shares: np.ndarray | None = None) -> Result:
+    """As `eval` gives it, with `intervals`. The trivial predictor always answers with the classes' shares."""
+    spec, parts = data.spec, range(ROWS, len(data.scores), ROWS)
+    metrics = judge(spec, data.split, np.split(data.scores, parts))
+    shares = (data.targets.mean(axis=0) if training_shares is None else training_shares).clip(1e-6, 1 - 1e-6)
+    constant = np.broadcast_to(logit(shares) if spec.task == "multilabel" else np.log(shares), data.scores.shape)
+    trivial = judge(spec.with_calibration(Calibration()), data.split, np.split(constant, parts))
+    names = [name for name in SHOWN if metrics.get(name) is not None and (name != "top5" or len(spec.classes) > 5)]
+    errors, intervals = _standard_errors(data, [name for name in names if name not in COUNTED]), {}
+    for name in names:
+        value, margin = metrics[name], NORMAL_95 * errors.get(name, 0)
+        bounds = {"low": max(value - margin, 0), "high": min(value + margin, math.inf if name == "loss" else 1)}
+        bounds = share(value, metrics["count"]) if name in COUNTED else bounds
+        intervals[name] = {"value": value, "low": bounds["low"], "high": bounds["high"], "trivial": trivial[name]}
+    return metrics | {"intervals": intervals}
+
+
+def confusions(data: Scored) -> list[Result]:
+    """The commonest, with the ids of their surest examples. In a multi-label task, labels missed or wrongly given."""
+    leaning, names = data.scores - offsets(data.spec), data.names
+    if data.spec.task == "multilabel":
+        rows, labels = np.nonzero((leaning >= 0) != (data.targets >= 0.5))
+        missed, sureness = leaning[rows, labels] < 0, abs(leaning[rows, labels])
+        true, predicted = np.where(missed, labels, -1), np.where(missed, -1, labels)
+    else:
+        rows = np.flatnonzero(data.marks == 0)
+        true, predicted = data.targets[rows].argmax(axis=1), leaning[rows].argmax(axis=1)
+        sureness = leaning[rows, predicted] - leaning[rows, true]
+    found = []
+    for (first, second), count in Counter(zip(true.tolist(), predicted.tolist(), strict=True)).most_common(
+        MOST_CONFUSIONS
+    ):
+        own = np.flatnonzero((true == first) & (predicted == second))
+        ids = data.split.ids[rows[own[np.argsort(-sureness[own], kind="stable")[:EXAMPLES]]]]
+        pair = {"true": names[first] if first >= 0 else None, "predicted": names[second] if second >= 0 else None}
+        found.append(pair | {"count": count, "ids": ids.tolist()})
+    return found
+
+
+def precision_recall(data: Scored) -> list[Result]:
+    """The curves of the classes with the lowest average precision: the best precision at each recall or above."""
+    from sklearn.metrics import precision_recall_curve
+
+    chances, multilabel = probabilities(data.spec.task, data.scores), data.spec.task == "multilabel"
+    truth = data.targets >= 0.5 if multilabel else data.targets.argmax(axis=1)[:, None] == np.arange(chances.shape[1])
+    areas, curves = _average_precisions(chances, truth)(np.ones(len(truth))), []
+    present = [
+        number for number in np.argsort(areas) if truth[:, number].any() and (number or data.spec.task != "binary")
+    ]
+    for number in present[:MOST_CURVES]:
+        precision, recall, _ = precision_recall_curve(truth[:, number], chances[:, number])
+        recalls = np.linspace(0.01, 1, 100)
+        best = np.maximum.accumulate(precision)[np.searchsorted(-recall, -recalls + 1e-12, "right") - 1]
+        curve = {"recall": recalls.round(2).tolist(), "precision": best.round(4).tolist()}
+        curves.append({"class": data.names[number], "average_precision": float(areas[number])} | curve)
+    return curves
+
+
+def by_group(data: Scored) -> list[Result]:
+    """The marks by each column of a manifest, worst first. A column of many numbers is cut into quarters."""
+    columns = {name: _grouped(values) for name, values in data.split.columns.items()}
+    columns = {
+        name: each for name, each in columns.items() if 2 <= len(each[0]) <= max(len(data.marks) / LEAST_IN_A_GROUP, 2)
+    }
+    # Among many groups some look bad by chance, so a verdict needs a wider interval than those shown.
+    strict, found = float(-ndtri(0.025 / max(sum(len(values) for values, _ in columns.values()), 1))), []
+    for name, (values, numbers) in columns.items():
+        counts, sums, groups = np.bincount(numbers), np.bincount(numbers, data.marks), []
+        for number in np.lexsort((-counts, sums / counts))[:MOST_GROUPS].tolist():
+            own, rest = data.marks[numbers == number], data.marks[numbers != number]
+            is_worse = estimate(own, strict)["high"] < estimate(rest)["low"]
+            groups.append(
+                {"group": values[number], **estimate(own), "others": float(rest.mean()), "is_worse": is_worse}
+            )
+        found.append({"column": name, "distinct": len(values), "groups": groups})
+    return sorted(found, key=lambda column: column["groups"][0]["value"])
+
+
+def _grouped(cells: np.ndarray) -> tuple[list[str], np.ndarray]:
+    values, numbers = np.unique(cells, return_inverse=True)
+    if len(values) > MOST_GROUPS:
+        with contextlib.suppress(ValueError):
+            amounts = np.where(cells == "", "nan", cells).astype(float)
+            known = np.isfinite(amounts)
+            edges = np.quantile(amounts[known], [0.25, 0.5, 0.75]) if known.any() else []
+            quarters, numbers = np.unique(np.where(known, np.searchsorted(edges, amounts), 4), return_inverse=True)
+            spans = [amounts[numbers == number] for number in range(len(quarters))]
+            return [
+                f"{each.min():g} to {each.max():g}" if np.isfinite(each[0]) else "(blank)" for each in spans
+            ], numbers
+    return [value or "(blank)" for value in values.tolist()], numbers
+
+
+def _standard_errors(data: Scored, names: list[str]) -> dict[str, float]:
+    """By the bootstrap over examples."""
+    count, random = len(data.scores), np.random.default_rng(0)
+    measure = _multilabel_measure(data) if data.spec.task == "multilabel" else _single_label_measure(data)
+    draws = (
+        int(np.clip(RESAMPLED_NUMBERS // data.scores.size, 30, RESAMPLES))
+        if data.spec.task == "multilabel"
+        else RESAMPLES
+    )
+    drawn = [measure(random.integers(count, size=count)) for _ in range(draws)]
+    return {name: float(np.std([each[name] for each in drawn if each[name] is not None] or [0])) for name in names}
+
+
+def _single_label_measure(data: Scored) -> Callable[[np.ndarray], Result]:
+    starts = range(0, len(data.scores), ROWS)
+    parts = [
+        per_example(data.scores[at : at + ROWS], data.targets[at : at + ROWS], offsets(data.spec)) for at in starts
+    ]
+    columns = list(map(np.concatenate, zip(*parts, strict=True)))
+    return lambda rows: summarised([each[rows] for each in columns], len(data.names), data.spec.task == "binary")
+
+
+def _multilabel_measure(data: Scored) -> Callable[[np.ndarray], Result]:
+    truth, chosen = data.targets >= 0.5, data.scores >= offsets(data.spec)
+    areas, losses = (
+        _average_precisions(data.scores, truth),
+        ((1 - data.targets) * data.scores - log_expit(data.scores)).sum(1),
+    )
+
+    def measure(rows: np.ndarray) -> Result:
+        weights = np.bincount(rows, minlength=len(truth)).astype(np.float32)
+        positives, given, hits = (weights @ each for each in (truth, chosen, truth & chosen))
+        occurs = positives + given > 0
+        return {
+            "loss": losses[rows].mean(),
+            "map": areas(weights)[positives > 0].mean() if positives.any() else None,
+            "f1": (2 * hits[occurs] / (positives + given)[occurs]).mean() if occurs.any() else None,
+        }
+
+    return measure
+
+
+def _average_precisions(scores: np.ndarray, truth: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """From the examples' weights to each class's average precision. It sorts once for all of them."""
+    classes = []
+    for column, present in zip(scores.T, truth.T, strict=True):
+        positives = np.flatnonzero(present)[np.argsort(-column[present], kind="stable")]
+        levels = -column[positives]
+        # For each example the first positive that is not above it, and for each positive the last of its ties.
+        classes.append(
+            (positives, np.searchsorted(levels, -column).astype(np.int32), np.searchsorted(levels, levels, "right") - 1)
+        )
+
+    def areas(weights: np.ndarray) -> np.ndarray:
+        found = np.zeros(len(classes))
+        for number, (positives, places, ends) in enumerate(classes):
+            above, own = np.bincount(places, weights, len(positives)).cumsum()[: len(positives)], weights[positives]
+            found[number] = own @ (own.cumsum()[ends] / np.maximum(above, 1e-9)) / max(own.sum(), 1e-9)
+        return found
+
+    return areas

@@ -1,0 +1,45 @@
+"""Does it survive change?"""
+
+import numpy as np
+
+from imgcls import progress
+from imgcls.checks.corruptions import CORRUPTIONS, corrupted
+from imgcls.checks.scored import NORMAL_95, Result, Scored, estimate, marks, scores_for, share
+from imgcls.classifier import Classifier
+from imgcls.data.dataset import Split
+from imgcls.data.preprocessing import prepared_array
+
+
+def robustness(classifier: Classifier, split: Split) -> Result:
+    """The marks under each corruption at each of its amounts. `least_drop` is the lower end of the drop's interval."""
+    spec, images, targets = (
+        classifier.spec,
+        prepared_array(split, classifier.spec.preprocessing),
+        split.labels.toarray(),
+    )
+    clean, found = marks(spec, scores_for(classifier, images), targets), {}
+    with progress.track("Corrupting", len(CORRUPTIONS)) as advance:
+        for name, (_, unit, amounts) in CORRUPTIONS.items():
+            changed = (corrupted(images, number, name, amount) for amount in amounts for number in range(len(images)))
+            levels = []
+            for amount, scores in zip(amounts, np.split(scores_for(classifier, changed), len(amounts)), strict=True):
+                drops = clean - (own := marks(spec, scores, targets))
+                least = float(drops.mean() - NORMAL_95 * drops.std() / len(drops) ** 0.5)
+                levels.append({"amount": amount, **estimate(own), "least_drop": least})
+            found[name] = {"unit": unit, "levels": levels}
+            advance(1)
+    return {"clean": estimate(clean), "corruptions": found}
+
+
+def shift(data: Scored, other: Scored) -> Result | None:
+    """The marks on a second data set, and on the first with its classes in the same proportions."""
+    own, theirs = data.marks, other.marks
+    weights = np.ones(len(own))
+    if data.spec.task != "multilabel":
+        labels = [each.targets.argmax(axis=1) for each in (data, other)]
+        counts = [np.bincount(each, minlength=len(data.names)) for each in labels]
+        weights, theirs = counts[1][labels[0]] / counts[0][labels[0]], theirs[counts[0][labels[1]] > 0]
+    if not len(theirs):
+        return None
+    first = share(float(np.average(own, weights=weights)), round(weights.sum() ** 2 / (weights**2).sum()))
+    return {"first": first, "second": estimate(theirs), "drop": first["value"] - float(theirs.mean())}

@@ -1,0 +1,156 @@
+"""From a config's values and a source to all that a run needs. Every mistake shows here, and nothing is written."""
+
+import dataclasses
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from imgcls.config import Config, Data, Preprocessing, architecture, code, flatten, settle
+from imgcls.config.architectures import is_baseline
+from imgcls.config.deferred import TABULAR
+from imgcls.config.tasks import loss_and_metric
+from imgcls.data.checks import check, settle_bit_depth
+from imgcls.data.dataset import Dataset
+from imgcls.data.sources import Source, open_source, source_name
+from imgcls.data.splitting import groups_across_splits, make_splits
+from imgcls.errors import UserError, listing
+from imgcls.experiments.opening import Model, model_name, trust
+from imgcls.experiments.origins import Origin, find_origin
+from imgcls.experiments.run_folder import refuse_changes, run_in
+from imgcls.experiments.trainable import ordered_classes, refuse_unsound_splits
+from imgcls.progress import say
+from imgcls.sharing import shared
+from imgcls.spec import Spec
+
+if TYPE_CHECKING:
+    from imgcls.evaluation.few_shot import Trials
+    from imgcls.training.job import Job
+
+FOR_NETWORKS = ("augment.", "head.", "train.", "optim.", "few_shot.", "data.balanced")
+_SPLITTING = {"validation", "test", "split_seed", "folds", "fold"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    config: Config
+    given: Dataset  # as the source has it
+    dataset: Dataset  # with the splits that it lacks
+    spec: Spec
+    origin: Origin | None
+    init: Model | None  # unless the run needs it no more
+    job: "Job | None" = None  # None for a baseline
+    few_shot: "Trials | None" = None
+    seconds: float = 0.0
+
+    @property
+    def metric(self) -> str:
+        return loss_and_metric(self.config, self.spec.task)[1]
+
+
+def located(values: dict[str, Any], data: Source | None) -> tuple[dict[str, Any], Source]:
+    """The values of one run, with its paths made absolute; and the source."""
+    config = settle(values)
+    source = config.data.source if data is None else data
+    if source is None:
+        raise UserError("This config names no data. Give --data SOURCE.")
+    return values | flatten({"sweep": Config().sweep.model_dump()}) | {
+        "data.source": source_name(source),
+        "init": model_name(config.init) if config.init else None,
+        "few_shot.source": config.few_shot.source and source_name(config.few_shot.source),
+    }, source
+
+
+def make_plan(values: dict[str, Any], source: Source, folder: Path, trust_code: bool) -> Plan:
+    began, run = time.monotonic(), run_in(folder)
+    origin, init = find_origin(values["init"], run, trust_code)
+    pixels, shape = (origin.preprocessing, origin.architecture) if origin else (None, None)
+    family = shape["family"] if shape else "*"
+    config = settle(values, pixels, family)
+    if run:
+        refuse_changes(run, config, unsettled=[key for key in TABULAR if isinstance(values[key], Mapping)])
+    own_shape = architecture(config, shape)
+    given, dataset = _training_data(source, config)
+    config = settle(values, pixels, family, len(dataset.splits["train"]))
+    preprocessing = config.data.preprocessing(settle_bit_depth(dataset, config.data.bit_depth))
+    loss, _ = loss_and_metric(config, dataset.task)
+    spec = Spec(
+        task=dataset.task, classes=dataset.classes, preprocessing=preprocessing, architecture=own_shape, loss=loss
+    )
+    if origin and not init and not set(spec.code) <= set(code.references(values.values())):
+        trust(folder, spec, trust_code)
+    try:
+        plan = (_for_baseline if is_baseline(own_shape) else _for_network)(
+            Plan(config, given, dataset, spec, origin, init)
+        )
+        if config.eval.function:
+            own_metric_names(plan)
+    except UserError:
+        raise
+    except Exception as error:
+        raise code.blamed(error) or error from error
+    return dataclasses.replace(plan, seconds=time.monotonic() - began)
+
+
+def _for_network(plan: Plan) -> Plan:
+    from imgcls.training.job import make_job
+    from imgcls.training.transfer import check_fit
+
+    job = make_job(
+        plan.config, plan.dataset, plan.spec.preprocessing, plan.origin.architecture if plan.origin else None
+    )
+    if plan.init:
+        check_fit(job, plan.init.spec)
+    return dataclasses.replace(plan, spec=job.spec, job=job, few_shot=_few_shot_trials(plan.config, plan.dataset))
+
+
+def _for_baseline(plan: Plan) -> Plan:
+    from imgcls import baselines
+
+    changed = flatten(plan.config.model_dump(exclude_defaults=True))
+    if unused := [key for key in changed if key.startswith(FOR_NETWORKS)]:
+        say(f"{plan.config.model.name} takes no gradient steps, so it does not use {listing(unused)}.")
+    baselines.check(plan.spec, plan.init.spec if plan.init else None)
+    return plan
+
+
+def own_metric_names(plan: Plan) -> list[str]:
+    """From a try on training labels, which also shows a mistake in the evaluator before training rather than after."""
+    from imgcls.evaluation.scoring import own_metrics
+
+    targets = plan.dataset.splits["train"].sample(1000).labels.toarray()
+    return list(own_metrics(plan.config.eval, np.float64(0.9) * targets + 0.1 / targets.shape[1], targets))
+
+
+def _training_data(source: Source, config: Config) -> tuple[Dataset, Dataset]:
+    def read() -> Dataset:
+        given = ordered_classes(open_source(source, config.data, config.task), config)
+        given = check(given, config.data.skip_unreadable)
+        refuse_unsound_splits(given)
+        return given
+
+    def split() -> Dataset:
+        dataset = make_splits(given, config.data)
+        if both := groups_across_splits(dataset):
+            say(
+                f"The source puts images of the groups {listing(both, 5)} in several splits, which flatters the scores."
+            )
+        return dataset
+
+    reading = config.data.model_dump_json(exclude=_SPLITTING | Preprocessing.model_fields.keys())
+    key = source_name(source), config.task, reading
+    given = shared("source", key, read)
+    return given, shared("splits", (key, config.data.model_dump_json(include=_SPLITTING)), split, most=16)
+
+
+def _few_shot_trials(config: Config, own: Dataset) -> "Trials | None":
+    """They ask about validation images, since a curve that is watched during training must not touch a test split."""
+    if config.few_shot.source is None:
+        return None
+    from imgcls.evaluation.few_shot import Trials
+
+    other = Config(data=Data(skip_unreadable=config.data.skip_unreadable))
+    dataset = own if config.few_shot.source == config.data.source else _training_data(config.few_shot.source, other)[1]
+    return Trials(dataset, "validation" if "validation" in dataset.splits else None, config.few_shot, seed=0)

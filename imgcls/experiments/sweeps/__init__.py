@@ -1,0 +1,1 @@
+"""Many runs from one config: their variations, their folder, and the choice among them."""

@@ -1,0 +1,153 @@
+"""From a config and its variations to trials, each with its values and folder, all checked before any starts."""
+
+import dataclasses
+import functools
+import hashlib
+import itertools
+import json
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from imgcls.config import ConfigLike, Data, Overrides, flatten, settle, values_of
+from imgcls.config.deferred import TABULAR
+from imgcls.config.schema import AUTO, Sweep
+from imgcls.config.tasks import METRICS
+from imgcls.data.sources import Source
+from imgcls.errors import UserError, listing, suggestion
+from imgcls.experiments.planning import Plan, located, make_plan, own_metric_names
+from imgcls.experiments.run_folder import HARMLESS, labelling, refuse_other_data
+from imgcls.experiments.sweeps.folder import Entry, Record, Trial
+from imgcls.experiments.sweeps.variations import Variant, grid_of, variants
+from imgcls.experiments.training import divide_cpu
+from imgcls.progress import hushed, say
+
+Grid = Mapping[str, Any] | Iterable[str] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Design:
+    path: Path
+    record: Record
+    values: dict[str, tuple[dict[str, Any], Source]]  # of each run, by its folder
+    trust_code: bool
+    workers: int | None
+
+    def plan(self, trial: Trial) -> Plan:
+        return make_plan(*self.values[trial.folder], self.path / trial.folder, self.trust_code)
+
+    @functools.cached_property
+    def trials(self) -> list[Trial]:
+        """Those that share data come together, and a kNN's largest k first, since it finds the others' neighbours."""
+
+        def place(trial: Trial) -> tuple[int, ...]:
+            config = settle(self.values[trial.folder][0])
+            return config.data.fold or 0, config.seed, -(config.model.k or 0)
+
+        return sorted((trial for variant in self.record.variants for trial in variant.trials), key=place)
+
+
+def make_design(
+    config: ConfigLike, path: Path, data: Source | None, grid: Grid, overrides: Overrides, trust_code: bool
+) -> Design:
+    fixed, base = flatten(overrides or {}), settle(values_of(config, overrides))
+    options, own_grid = base.sweep, grid_of(grid)
+    if twice := sorted(own_grid.keys() & fixed.keys()) or (
+        data is not None and sorted(own_grid.keys() & {"data.source"})
+    ):
+        raise UserError(f"{listing(twice)} is both set and in the grid. Give one of the two.")
+    axes = {key: values for key, values in grid_of(options.grid).items() if key not in fixed} | own_grid
+    seeds = axes.pop("seed", None) or (options.seeds and range(base.seed, base.seed + options.seeds))
+    folds = options.folds or base.data.folds
+    listed = variants(options, axes, base.seed, len(seeds or [0]) * (folds or 1))
+    repeats = [{"seed": seed} for seed in dict.fromkeys(seeds)] if seeds else [{}]
+    if folds:
+        fixed |= {"data.folds": folds}
+    elif not base.data.validation and "data.validation" not in fixed:
+        fixed |= {"data.validation": Data().validation}
+        say(f"A sweep chooses on validation, so {Data().validation:.0%} of train is held out if the source has none.")
+    divide_cpu(base)
+
+    values: dict[str, tuple[dict[str, Any], Source]] = {}
+    existing = {each.name[-12:]: each.name for kind in ("trials", "refits") for each in _entries(path / kind)}
+
+    def trial(variant: Variant, repeat: Mapping[str, int | None], kind: str) -> Trial:
+        changes = {**variant.overrides, **repeat}
+        try:
+            own = located(values_of(config, fixed | changes), None if "data.source" in changes else data)
+        except UserError as error:
+            raise UserError(f"{variant.name}: {error}") from error
+        digest = _identity(own[0], variant)
+        words = [variant.name, *(f"{key}={value}" for key, value in repeat.items() if value is not None)]
+        folder = f"{kind}/" + existing.setdefault(digest, f"{_slug(words)}-{digest}")
+        values[folder] = own
+        return Trial(overrides=changes, folder=folder)
+
+    entries: dict[str, Entry] = {}
+    for variant in listed:
+        parts = [{"data.fold": fold} for fold in range(folds)] if folds else [{}]
+        trials = [trial(variant, seed | fold, "trials") for seed, fold in itertools.product(repeats, parts)]
+        finals = [trial(variant, seed | {"data.fold": None}, "refits") for seed in repeats] if folds else trials
+        entry = Entry(name=variant.name, overrides=variant.overrides, trials=trials, finals=finals)
+        if (first := entries.setdefault(trials[0].folder, entry)) is not entry:
+            say(f"{variant.name!r} is the same config as {first.name!r}, and is left out.")
+    design = Design(
+        path, Record(metric="", comparable=True, variants=list(entries.values())), values, trust_code, options.workers
+    )
+    return dataclasses.replace(design, record=_checked(design, options))
+
+
+def _checked(design: Design, options: Sweep) -> Record:
+    """Trials of one variant and fold differ only in their seed, so one of them is checked."""
+    metric, examples = options.metric, set()
+    for variant in design.record.variants:
+        held_out = []
+        for trial in {each.overrides.get("data.fold"): each for each in reversed(variant.trials)}.values():
+            try:
+                with hushed():
+                    plan = design.plan(trial)
+                refuse_other_data(design.path / trial.folder, plan.dataset)
+                if "validation" not in plan.dataset.splits:
+                    raise UserError("There is no validation split to choose on. Set data.validation, or give --folds.")
+                metric = _known_metric(metric or plan.metric, plan)
+            except UserError as error:
+                raise UserError(f"{variant.name}: {error}") from error
+            held_out.append(labelling(plan.dataset, "validation"))
+        examples.add(tuple(held_out))
+    return design.record.model_copy(update={"metric": metric, "comparable": len(examples) == 1})
+
+
+def _known_metric(metric: str, plan: Plan) -> str:
+    single = ["top2", "top3", "top4", "top5", "ece"] if plan.spec.task != "multilabel" else []
+    own = own_metric_names(plan) if plan.config.eval.function else []
+    if metric not in (known := [*METRICS[plan.spec.task], "precision", "recall", *single, *own]):
+        raise UserError(f"sweep.metric: a {plan.spec.task} task has no {metric!r}. {suggestion(metric, known)}")
+    return metric
+
+
+def _identity(values: dict[str, Any], variant: Variant) -> str:
+    """By what the config comes to, however it was spelt. Defaults are left out, so later releases may add keys."""
+    waiting = {
+        key: str(value)
+        for key, value in values.items()
+        if value == AUTO or (key in TABULAR and isinstance(value, Mapping))
+    }
+    settled = flatten(settle(values).model_dump(exclude_defaults=True)) | waiting
+    kept = {
+        key: value
+        for key, value in settled.items()
+        if key in variant.overrides or not any(fnmatch(key, pattern) for pattern in HARMLESS)
+    }
+    return hashlib.sha256(json.dumps(kept, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _slug(words: list[str]) -> str:
+    """Safe in any file system and shell, with keys by their last name."""
+    text = re.sub(r"\b[a-z_.]+\.(?=\w+=)", "", " ".join(words))
+    return re.sub(r"[^\w.=-]+", "_", text, flags=re.ASCII).lstrip(".-")[:80]
+
+
+def _entries(folder: Path) -> list[Path]:
+    return list(folder.iterdir()) if folder.exists() else []

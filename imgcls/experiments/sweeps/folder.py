@@ -1,0 +1,108 @@
+"""A sweep's folder. `sweep.json` lists its runs, and all else, even the winner, follows from the files that are there.
+
+It has runs in `trials/` and `refits/`, and by the name of a run its error in `failures/` and its score in `tests/`.
+"""
+
+import statistics
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from imgcls.errors import UserError
+from imgcls.experiments.run_folder import SUMMARY
+from imgcls.files import read_json, write_json
+
+FORMAT = 1
+HEADER = "sweep.json"
+
+
+class Trial(BaseModel, frozen=True):
+    overrides: dict[str, Any]
+    folder: str  # within the sweep's
+
+
+class Entry(BaseModel, frozen=True):
+    """A variant, with its trials and the runs that would be tested: those same ones, or with folds its refits."""
+
+    name: str
+    overrides: dict[str, Any]
+    trials: list[Trial]
+    finals: list[Trial]
+
+
+class Record(BaseModel, frozen=True):
+    metric: str
+    comparable: bool  # whether all variants are scored on the same examples
+    variants: list[Entry]
+
+
+def is_sweep(path: Path) -> bool:
+    return (path / HEADER).is_file() and "imgcls" in read_json(path / HEADER)
+
+
+def write_record(path: Path, record: Record) -> None:
+    path.mkdir(parents=True, exist_ok=True)
+    write_json(path / HEADER, {"format": FORMAT, "imgcls": version("imgcls")} | record.model_dump(mode="json"))
+
+
+def read_record(path: Path) -> Record:
+    stored = read_json(path / HEADER)
+    if stored["format"] > FORMAT:
+        raise UserError(f"{path} was written by imgcls {stored['imgcls']}, in a newer format. Upgrade.")
+    try:
+        return Record.model_validate(stored)
+    except ValidationError as error:
+        raise UserError(
+            f"{path / HEADER} is damaged. The sweep's command writes it anew, once it is deleted."
+        ) from error
+
+
+def note_path(path: Path, kind: str, trial: Trial) -> Path:
+    return path / kind / f"{trial.folder.rpartition('/')[2]}.json"
+
+
+def note_of(path: Path, kind: str, trial: Trial) -> dict[str, Any] | None:
+    return read_json(note) if (note := note_path(path, kind, trial)).exists() else None
+
+
+def write_note(path: Path, kind: str, trial: Trial, note: dict[str, Any]) -> None:
+    (path / kind).mkdir(exist_ok=True)
+    write_json(note_path(path, kind, trial), note)
+
+
+def validation_of(path: Path, trial: Trial) -> dict[str, Any] | None:
+    return read_json(summary)["validation"] if (summary := path / trial.folder / SUMMARY).exists() else None
+
+
+def has_ended(path: Path, record: Record) -> bool:
+    trials = (trial for variant in record.variants for trial in variant.trials)
+    return all((path / each.folder / SUMMARY).exists() or note_path(path, "failures", each).exists() for each in trials)
+
+
+def direction(metric: str) -> int:
+    """1 if more is better, else -1."""
+    return -1 if metric == "ece" or metric.endswith(("loss", "error")) else 1
+
+
+def winner(path: Path, record: Record) -> Entry | None:
+    """Of the variants whose trials all finished, the best by its mean on validation. A tie goes to the lower loss."""
+    merits = {}
+    for number, variant in enumerate(record.variants if record.comparable else ()):
+        scores = [validation_of(path, trial) or {} for trial in variant.trials]
+        if all(each.get(record.metric) is not None for each in scores):
+            means = (
+                direction(name) * statistics.fmean(each[name] for each in scores) for name in (record.metric, "loss")
+            )
+            merits[number] = [round(mean, 12) for mean in means]
+    return record.variants[max(merits, key=merits.__getitem__)] if merits else None
+
+
+def served_run(path: Path) -> Path:
+    """What a sweep stands for as a MODEL."""
+    record = read_record(path)
+    best = winner(path, record) if has_ended(path, record) else None
+    if not best or not (path / best.finals[0].folder / SUMMARY).exists():
+        raise UserError(f"The sweep {path} has no winner yet. Run its command again, or name a run in its trials/.")
+    return path / best.finals[0].folder

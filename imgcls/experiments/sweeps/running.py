@@ -1,0 +1,153 @@
+"""The verb `sweep`: run the trials, choose on validation, and only then test."""
+
+import contextlib
+import os
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imgcls import cluster, stopping
+from imgcls.config import ConfigLike, Overrides, flatten
+from imgcls.data.sources import Source
+from imgcls.errors import UserError
+from imgcls.experiments import locks
+from imgcls.experiments.opening import model_of
+from imgcls.experiments.run_folder import CALIBRATION, open_run, refuse_unusable
+from imgcls.experiments.sweeps import folder
+from imgcls.experiments.sweeps.design import Design, Grid, make_design
+from imgcls.experiments.sweeps.folder import Entry, Trial
+from imgcls.experiments.sweeps.trials import attempt, run_all
+from imgcls.files import PathLike, any_path
+from imgcls.progress import hushed, say
+from imgcls.sharing import sharing
+
+CALIBRATION_EXAMPLES = 5000  # from the folds, for a refit
+
+
+def sweep(
+    config: ConfigLike,
+    workdir: PathLike,
+    data: Source | None = None,
+    grid: Grid = None,
+    seeds: int | None = None,
+    folds: int | None = None,
+    overrides: Overrides = None,
+    test_all: bool = False,
+    trust_code: bool = False,
+) -> dict[str, Any]:
+    """Train the config's variants in `workdir`, or go on there. `grid` maps keys to lists of values.
+
+    The best on validation is tested; with `test_all`, every variant is, once the choice has been made.
+    """
+    path, (part, parts) = any_path(workdir), _part()
+    repeats = {key: value for key, value in {"sweep.seeds": seeds, "sweep.folds": folds}.items() if value is not None}
+    refuse_unusable(path, is_ours=folder.is_sweep(path) or (path / "trials").exists())
+    if folder.is_sweep(path):
+        folder.read_record(path)  # which refuses a newer format
+    with stopping.watching(), sharing():
+        design = make_design(config, path, data, grid, flatten(overrides or {}) | repeats, trust_code)
+        with locks.hold(path) if parts == 1 else contextlib.nullcontext():
+            folder.write_record(path, design.record)
+            titled = [
+                (trial, f"Trial {number:,} of {len(design.trials):,}") for number, trial in enumerate(design.trials, 1)
+            ]
+            run_all(design, titled[part::parts], design.workers if parts == 1 else 1)
+            if not folder.has_ended(path, design.record):
+                say("This part is done. The last to end chooses the winner.")
+                return _result(design, None)
+            with contextlib.suppress(locks.TakenError), locks.hold(path / "tests"):
+                return _result(design, _conclude(design, test_all))
+            return _result(design, None)  # another part is at it
+
+
+def _part() -> tuple[int, int]:
+    if cluster.runtime_options() is not None:
+        raise UserError("Each trial of a sweep runs in one process. Give the launcher --parts, to run several at once.")
+    part, parts = os.environ.get("IMGCLS_PART", "0"), os.environ.get("IMGCLS_PARTS", "1")
+    if not (part.isdecimal() and parts.isdecimal() and int(part) < int(parts)):
+        raise UserError("IMGCLS_PART counts from 0 to below IMGCLS_PARTS.")
+    return int(part), int(parts)
+
+
+def _conclude(design: Design, test_all: bool) -> Entry | None:
+    path, record = design.path, design.record
+    whole = [each for each in record.variants if all(folder.validation_of(path, trial) for trial in each.trials)]
+    if not whole:
+        failures = (folder.note_of(path, "failures", trial) for each in record.variants for trial in each.trials)
+        raise UserError(
+            f"No variant finished all of its trials. The first failure: {next(filter(None, failures))['error']}"
+        )
+    best = folder.winner(path, record)
+    for variant in whole if test_all else [best] if best else []:
+        for final in variant.finals:
+            if attempt(design, final, "Refit on all folds") and not folder.note_of(path, "tests", final):
+                _test(design, variant, final)
+    return best
+
+
+def _test(design: Design, variant: Entry, final: Trial) -> None:
+    from imgcls.experiments.scores import fit_calibration, score
+
+    with hushed():
+        plan, path = design.plan(final), design.path / final.folder
+    if plan.config.data.folds and plan.config.eval.calibrate and not (path / CALIBRATION).exists():
+        scores, targets = map(np.concatenate, zip(*_out_of_fold(design, variant, final), strict=True))
+        fit_calibration(plan, path, scores, targets)
+    if "test" in plan.dataset.splits:
+        say(f"Testing {final.folder}")
+        metrics, outcomes = score(plan, model_of(open_run(path)).classifier(), "test")
+        folder.write_note(design.path, "tests", final, {"metrics": metrics, "outcomes": outcomes})
+
+
+def _out_of_fold(design: Design, variant: Entry, final: Trial) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    from imgcls.evaluation.calibration import sample_size
+    from imgcls.evaluation.scoring import scores_of
+
+    trials = [trial for trial in variant.trials if trial.overrides.get("seed") == final.overrides.get("seed")]
+    for trial in trials:
+        with hushed():
+            dataset = design.plan(trial).dataset
+        count = min(CALIBRATION_EXAMPLES, sample_size(len(dataset.classes)))
+        sample = dataset.splits["validation"].sample(-(-count // len(trials)))
+        classifier = model_of(open_run(design.path / trial.folder)).classifier()
+        yield np.concatenate(list(scores_of(classifier, sample))), sample.labels.toarray()
+
+
+def _result(design: Design, best: Entry | None) -> dict[str, Any]:
+    path, record = design.path, design.record
+    trials = [
+        {
+            "variant": variant.name,
+            "overrides": trial.model_dump(mode="json")["overrides"],
+            "path": str(path / trial.folder),
+            "validation": folder.validation_of(path, trial),
+            "error": (folder.note_of(path, "failures", trial) or {}).get("error"),
+        }
+        for variant in record.variants
+        for trial in variant.trials
+    ]
+    return {"metric": record.metric, "trials": trials, "best": best and _about_winner(path, best)}
+
+
+def _about_winner(path: Path, best: Entry) -> dict[str, Any]:
+    tests = [note["metrics"] for final in best.finals if (note := folder.note_of(path, "tests", final))]
+    return {
+        "variant": best.name,
+        "overrides": best.model_dump(mode="json")["overrides"],
+        "path": str(path / best.finals[0].folder),
+        "validation": _means([folder.validation_of(path, trial) or {} for trial in best.trials]),
+        "test": _means(tests) if tests else None,
+    }
+
+
+def _means(scores: list[dict[str, Any]]) -> dict[str, Any]:
+    """Of several runs' metrics: the means of the numbers, and whatever else they agree on."""
+    columns = {name: [each[name] for each in scores] for name in scores[0]}
+    return {
+        name: statistics.fmean(values) if isinstance(values[0], float) else values[0]
+        for name, values in columns.items()
+        if all(isinstance(each, float) for each in values) or values.count(values[0]) == len(values)
+    }

@@ -1,0 +1,117 @@
+"""Run trials in turn, and those that are too small to fill a CPU also side by side, in helper processes."""
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+
+from imgcls import stopping
+from imgcls.config import code
+from imgcls.data.preprocessing import megabytes
+from imgcls.errors import DivergedError, UserError
+from imgcls.experiments.run_folder import SUMMARY
+from imgcls.experiments.sweeps import folder
+from imgcls.experiments.sweeps.design import Design
+from imgcls.experiments.sweeps.folder import Trial
+from imgcls.experiments.training import carry_out
+from imgcls.parallel import THREADS
+from imgcls.progress import hushed, say
+from imgcls.sharing import sharing
+
+SMALL_STEP, SMALL_DATA = 2e8, 256  # FLOPs of a batch's forward pass; megabytes
+STEPS_A_WORKER = 2000  # that repay its start
+MOST_WORKERS = 8
+HELPER = "from imgcls.experiments.sweeps.trials import serve; serve()"
+
+Titled = list[tuple[Trial, str]]
+
+
+def run_all(design: Design, trials: Titled, workers: int | None) -> None:
+    pending = [each for each in trials if not _is_settled(design, each[0])]
+    count = max(min(workers or _worth_starting(design, pending), len(pending)), 1)
+    with contextlib.ExitStack() as stack:
+        helpers = [stack.enter_context(_helper()) for _ in range(1, count)]
+        for number, helper in enumerate(helpers, 1):
+            work = pickle.dumps((design, pending[number::count], code.trusted))
+            threading.Thread(target=_hand_over, args=(helper, work), daemon=True).start()
+        for each in pending[::count]:
+            attempt(design, *each)
+        for helper in helpers:
+            helper.wait()
+    for trial, title in pending:  # what a helper left, if it was killed
+        if not folder.note_of(design.path, "failures", trial):
+            attempt(design, trial, title)
+
+
+def attempt(design: Design, trial: Trial, title: str) -> bool:
+    """Whether the run is finished after it. One that has failed is tried again, unless it diverged."""
+    path = design.path / trial.folder
+    if _is_settled(design, trial):
+        return (path / SUMMARY).exists()
+    folder.note_path(design.path, "failures", trial).unlink(missing_ok=True)
+    say(f"{title}: {trial.folder}")
+    try:
+        carry_out(design.plan(trial), path, tested=False)
+    except Exception as error:
+        expected = isinstance(error, UserError | OSError)
+        message = str(error) if expected else f"{type(error).__name__}: {error}"
+        say(f"{title} failed. {message if expected else traceback.format_exc()}")
+        folder.write_note(
+            design.path, "failures", trial, {"error": message, "diverged": isinstance(error, DivergedError)}
+        )
+        return False
+    return True
+
+
+def serve() -> None:
+    """A helper's life. It stops, and saves, when its parent's end of the pipe closes."""
+    design, trials, trusted = pickle.load(sys.stdin.buffer)
+    code.trusted.update(trusted)
+
+    def follow_parent() -> None:
+        os.read(0, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+    with stopping.watching(owns_process=True), sharing():
+        for each in trials:
+            attempt(design, *each)
+    os._exit(0)
+
+
+def _is_settled(design: Design, trial: Trial) -> bool:
+    failure = folder.note_of(design.path, "failures", trial)
+    return (design.path / trial.folder / SUMMARY).exists() or bool(failure and failure["diverged"])
+
+
+def _worth_starting(design: Design, pending: Titled) -> int:
+    import jax
+
+    from imgcls import devices
+
+    if not pending or jax.default_backend() != "cpu" or devices.mesh().size > 1:
+        return 1
+    with hushed():
+        job = design.plan(pending[0][0]).job
+    if not job or job.learner.forward_flops * job.learner.batch_size > SMALL_STEP:
+        return 1
+    is_small = megabytes(job.train, job.spec.preprocessing) < SMALL_DATA
+    return min(THREADS, MOST_WORKERS, len(pending) * job.steps // STEPS_A_WORKER) if is_small else 1
+
+
+def _helper() -> "subprocess.Popen[bytes]":
+    """In a group of its own, so that it hears of Ctrl-C only from its parent; and off the terminal's progress bar."""
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "TTY_COMPATIBLE": "0"}
+    command = [sys.executable, "-P", "-c", HELPER]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, env=variables, start_new_session=True)
+
+
+def _hand_over(helper: "subprocess.Popen[bytes]", work: bytes) -> None:
+    assert helper.stdin
+    with contextlib.suppress(OSError, ValueError):  # it is gone already
+        helper.stdin.write(work)
+        helper.stdin.flush()

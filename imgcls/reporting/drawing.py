@@ -1,0 +1,70 @@
+"""What all pictures share. Users' text is never read as a formula, and a file is whole or absent."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PIL import Image
+
+from imgcls import files
+from imgcls.data.dataset import Split
+from imgcls.data.images import Raw, decode, reading
+from imgcls.errors import UserError
+from imgcls.reporting.tables import printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+STYLE = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "imgcls",
+}
+
+
+def output_path(path: files.PathLike, *suffixes: str) -> Path:
+    """Checked before the work that fills it."""
+    whole = files.local_path(path)
+    if whole.suffix.lower() not in suffixes or whole.is_dir():
+        raise UserError(f"{path} must be a file that ends in {' or '.join(suffixes)}.")
+    if not next(parent for parent in whole.parents if parent.exists()).is_dir():
+        raise UserError(f"{path} cannot be written: a file stands where its folder would be.")
+    return whole
+
+
+@contextlib.contextmanager
+def figure(width: float, height: float, path: Path | None = None) -> Iterator["Figure"]:
+    """In inches. It is saved to `path` when the block ends."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        yield (made := Figure((width, height), layout="constrained"))
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with files.replacing(path) as partial:
+                made.savefig(partial, dpi=110)
+
+
+def label(text: object, most: int = 32) -> str:
+    shown = printable(str(text))
+    return shown if len(shown) <= most else f"{shown[: most // 2]}…{shown[-(most // 2) + 1 :]}"
+
+
+def thumbnail(raw: Raw, side: int, bit_depth: int | None) -> Image.Image:
+    """The whole image, within a square. Small ones stay as they are."""
+    image = decode(raw, 3, bit_depth).copy()
+    image.thumbnail((side, side))
+    return image
+
+
+def thumbnail_of(split: Split, position: int, side: int, bit_depth: int | None) -> Image.Image:
+    with reading(split.store.describe(split.rows[position])):
+        return thumbnail(split.store.read(split.rows[position]), side, bit_depth)

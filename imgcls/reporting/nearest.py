@@ -1,0 +1,106 @@
+"""The verb `neighbors`, and its contact sheet."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from imgcls.config import Overrides
+from imgcls.data.dataset import Dataset
+from imgcls.data.inputs import Images, prepared_inputs
+from imgcls.data.sources import Source
+from imgcls.errors import UserError
+from imgcls.experiments import searching
+from imgcls.experiments.examples import examples_to_embed
+from imgcls.experiments.using import classifier_for, open_for
+from imgcls.files import PathLike
+from imgcls.reporting import drawing
+
+SHEET_ROWS, SHEET_COLUMNS, SIDE = 24, 12, 160
+
+
+def neighbors(
+    model: PathLike,
+    images: Images | None = None,
+    data: Source | None = None,
+    text: str | None = None,
+    top: int = 5,
+    out: PathLike | None = None,
+    split: str | None = None,
+    overrides: Overrides = None,
+    trust_code: bool = False,
+) -> list[dict[str, Any]]:
+    """For each image, or for the `text`, the `top` nearest examples of `data`. `out` names a picture of them."""
+    if (images is None) == (text is None):
+        raise UserError("Give either images or --text WORDS.")
+    if top < 1:
+        raise UserError(f"top must be at least 1, not {top}.")
+    sheet, opened = drawing.output_path(out, ".png") if out else None, open_for(model, data, overrides, trust_code)
+    if data is None and not opened.config.data.source:
+        raise UserError("This model has no data of its own. Give the examples to search, with --data SOURCE.")
+    dataset = examples_to_embed(opened, opened.config.data.source or "" if data is None else data, split)
+    captions = searching.captions_of(dataset, opened.config.data)
+    queries: list[tuple[str | None, np.ndarray | None]] = [(None, None)]
+    if images is None:
+        found, bit_depth = [searching.by_words(dataset, captions, str(text), top)], opened.spec.preprocessing.bit_depth
+    else:
+        classifier, queries = classifier_for(opened, dataset), []
+        bit_depth = classifier.spec.preprocessing.bit_depth
+
+        def pixels() -> Any:
+            for path, image in prepared_inputs(images, classifier.spec.preprocessing, classifier.skip_unreadable):
+                queries.append((path, image if len(queries) < SHEET_ROWS else None))
+                yield image
+
+        features = list(classifier.features(pixels()))
+        found = searching.by_features(classifier, dataset, np.concatenate(features), top) if features else []
+    results = []
+    for (path, _), examples in zip(queries, found, strict=True):
+        listed = [_described(dataset, captions, example) for example in examples]
+        asked = {"path": path} if text is None else {"text": text}
+        results.append(asked | {"caption": listed[0]["caption"] if listed else None, "neighbors": listed})
+    if sheet and results:
+        _save_sheet(sheet, [image for _, image in queries], results[:SHEET_ROWS], found, bit_depth)
+    return results
+
+
+def _described(dataset: Dataset, captions: np.ndarray | None, example: searching.Example) -> dict[str, Any]:
+    split, position = example.split, example.position
+    return {
+        "id": str(split.ids[position]),
+        "split": example.name,
+        "labels": [dataset.classes[number].name for number in split.labels[[position]].indices],
+        **example.measure,
+        "caption": None if captions is None else captions[example.number] or None,
+    }
+
+
+def _save_sheet(
+    path: Path,
+    queries: list[np.ndarray | None],
+    results: list[dict[str, Any]],
+    found: list[list[searching.Example]],
+    bit_depth: int | None,
+) -> None:
+    """A row for each query: itself, and then its neighbours."""
+    columns = 1 + min(max(len(each["neighbors"]) for each in results), SHEET_COLUMNS)
+    with drawing.figure(1.7 * columns, 1.9 * len(results), path) as figure:
+        grid = figure.subplots(len(results), columns, squeeze=False)
+        for axes in grid.flat:
+            axes.set_axis_off()
+        for row, query, result, examples in zip(grid, queries, results, found, strict=False):
+            if query is None:
+                row[0].text(0.5, 0.5, f"“{drawing.label(result['text'], 20)}”", ha="center", weight="bold")
+            else:
+                raw = Path(result["path"]).read_bytes() if result["path"] else query
+                _show(row[0], drawing.thumbnail(raw, SIDE, bit_depth), [Path(result["path"] or "query").name], "bold")
+            for axes, about, example in zip(row[1:], result["neighbors"], examples, strict=False):
+                (value,) = example.measure.values()
+                lines = [", ".join(about["labels"]) or about["id"], about["caption"] or f"{value:.4g}"]
+                _show(axes, drawing.thumbnail_of(example.split, example.position, SIDE, bit_depth), lines, "normal")
+
+
+def _show(axes: Any, image: Image.Image, lines: list[str], weight: str) -> None:
+    axes.imshow(image, interpolation="nearest" if image.height < 64 else "auto")
+    axes.set_title("\n".join(drawing.label(line, 22) for line in lines), fontsize=8, weight=weight)

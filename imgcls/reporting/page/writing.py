@@ -1,0 +1,141 @@
+"""The verb `report`."""
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from imgcls import files
+from imgcls.config import Overrides
+from imgcls.data.sources import Source, source_name
+from imgcls.errors import UserError
+from imgcls.experiments.sweeps.folder import is_sweep
+from imgcls.experiments.using import open_for
+from imgcls.files import PathLike, any_path
+from imgcls.reporting import drawing, tables
+from imgcls.reporting.page.findings import findings, mark_name
+
+if TYPE_CHECKING:
+    from imgcls.experiments.examination import Examination
+
+THUMBNAIL = 128
+MOST_CLASSES, MOST_CELL = 1000, 300  # rows of a table; characters of a user's text
+SUSPECT_COLUMNS = ("id", "given", "suggested", "chance", "flagged")
+MOST_IN_THE_PAGE = 5000  # rows of the CSV within it
+
+
+def report(
+    model: PathLike,
+    data: Source | None = None,
+    out: PathLike | None = None,
+    split: str | None = None,
+    other: Source | None = None,
+    unknown: Source | None = None,
+    samples: int | None = None,
+    csv: PathLike | None = None,
+    overrides: Overrides = None,
+    trust_code: bool = False,
+) -> dict[str, Any]:
+    """Check whether a model can be trusted, and return the `findings` with every figure. `out` names the page.
+
+    `other` is a second data set of the same classes, and `unknown` has images of none of them. `samples` is how many
+    images the costly checks use. `csv` names a file for the suspect labels.
+    """
+    page, sheet = (
+        drawing.output_path(path, *ends) if path else None
+        for path, ends in [(out, (".html", ".htm")), (csv, (".csv",))]
+    )
+    if samples is not None and samples < 1:
+        raise UserError(f"samples must be at least 1, not {samples}.")
+    if sheet and sheet.exists() and not sheet.read_bytes().startswith(suspects_csv({"labels": {}})):
+        raise UserError(f"{csv} exists, and is no list of suspect labels. Choose another name.")
+    opened = open_for(model, data, overrides, trust_code)
+    sweep = any_path(model) if opened.run and is_sweep(any_path(model)) else None
+
+    from imgcls.experiments.examination import examine
+
+    examination = examine(opened, data, split, other, unknown, samples, sweep, trust_code)
+    results = {"findings": findings(examination.results)} | examination.results
+    source = opened.config.data.source if data is None else source_name(data)
+    if page:
+        _write(
+            page,
+            _rendered(examination, results, _short(model), source and _short(source)).encode(errors="backslashreplace"),
+        )
+    if sheet:
+        _write(sheet, suspects_csv(results))
+    return results
+
+
+def suspects_csv(results: dict[str, Any], most: int | None = None) -> bytes:
+    """With the mark by which spreadsheets know UTF-8."""
+    rows = [
+        (results["split"] if name == "scored" else name, *(suspect[column] for column in SUSPECT_COLUMNS))
+        for name, found in results["labels"].items()
+        for suspect in (found["suspects"][:most] if found else ())
+    ]
+    return tables.as_csv([("split", *SUSPECT_COLUMNS), *rows]).encode("utf-8-sig", "backslashreplace")
+
+
+def _short(name: PathLike) -> str:
+    """A page is passed around, so it does not say where things lie."""
+    return str(name) if str(name).startswith(("hf:", "tfds:")) else any_path(name).name
+
+
+def _write(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    files.write_bytes(path, data)
+
+
+def _rendered(examination: "Examination", results: dict[str, Any], model: str, source: str | None) -> str:
+    import jinja2
+
+    from imgcls.checks import class_templates
+    from imgcls.data.preprocessing import prepared_array
+    from imgcls.reporting.page import figures
+
+    splits, pixels = examination.splits, examination.classifier.spec.preprocessing
+    positions = {
+        name: {each: number for number, each in enumerate(split.ids.tolist())} for name, split in splits.items()
+    }
+
+    def thumbnail(identity: str, name: str = "scored") -> str:
+        return figures.picture(
+            drawing.thumbnail_of(splits[name], positions[name][identity], THUMBNAIL, pixels.bit_depth)
+        )
+
+    def occlusion(found: dict[str, Any]) -> list[str]:
+        (image,) = prepared_array(splits["scored"].take(np.array([positions["scored"][found["id"]]])), pixels)
+        weights = np.array(found["map"]) / max(np.max(found["map"]), 1e-9)
+        return [figures.picture(image), figures.picture(figures.overlaid(image, weights))]
+
+    columns = results["quality"]["per_class"]
+    classes = [
+        {"name": name} | {column: values[number] for column, values in columns.items()}
+        for number, name in enumerate(results["quality"]["class_names"])
+        if columns["f1"][number] is not None
+    ]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("imgcls.reporting.page", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters |= {
+        "percent": lambda value: "–" if value is None else f"{value:.1%}",
+        "number": lambda value: f"{value:,}" if isinstance(value, int) else f"{value:.3f}",
+        "text": functools.partial(drawing.label, most=MOST_CELL),
+    }
+    return environment.get_template("page.html").render(
+        results,
+        model=model,
+        source=source,
+        mark_name=mark_name(results),
+        classes=sorted(classes, key=lambda row: row["f1"])[:MOST_CLASSES],
+        templates=class_templates(examination.classifier),
+        suspects_uri=figures.data_uri("text/csv", suspects_csv(results, MOST_IN_THE_PAGE)),
+        figures=figures,
+        thumbnail=thumbnail,
+        occlusion=occlusion,
+    )
