@@ -8,12 +8,16 @@ import jax
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.sparse import csr_array
 
 import imgcls
 from imgcls import devices
-from imgcls.config import Data, resolve
+from imgcls.checks import Scored
+from imgcls.config import Data, Preprocessing, resolve
 from imgcls.data.checks import check
+from imgcls.data.dataset import Split
 from imgcls.data.sources import open_source
+from imgcls.spec import Spec
 from imgcls.training import loop
 from imgcls.training.batches import batches
 from imgcls.training.job import make_job
@@ -114,3 +118,18 @@ def assert_same_run(first, second, tolerance=0.0):
     assert_trees_close(imgcls.load(first).variables, imgcls.load(second).variables, tolerance)
     curves = [np.array(logged(run, "step", "loss", "validation_loss"), float) for run in (first, second)]
     np.testing.assert_allclose(*curves, rtol=tolerance)
+
+
+def made_up(scores, targets, task="multiclass"):
+    """What the checks start from, without a model. Ids count from 0."""
+    count, classes = scores.shape
+    spec = Spec(
+        task=task,
+        classes=[(str(number),) * 2 for number in range(classes)],
+        preprocessing=Preprocessing(),
+        architecture={"family": "cnn"},
+        loss="softmax",
+    )
+    rows = np.arange(count)
+    split = Split(rows.astype(str).astype(object), csr_array(targets.astype(np.float32)), None, rows)
+    return Scored(spec, split, scores, scores, rows)

@@ -23,6 +23,9 @@ STEPS = [(True, "resnet20", 32, 128), (True, "resnet18", 224, 32), (True, "resne
 STEPS += [(True, "vit_small_patch16", 224, 16), (False, "resnet50", 224, 16), (False, "vit_small_patch16", 224, 16)]
 UNTUNED = [(True, "resnet34", 160, 20), (True, "resnet18", 64, 100), (False, "resnet18", 288, 1)]
 ON_A_GPU = [(True, "resnet50", 224, 256), (True, "vit_base_patch16", 224, 128)]
+# What is searched, the metric, and the queries of one call.
+SEARCHES = [("CIFAR-10", "l2", 2048), ("CIFAR-10", "l1", 256), ("noise", "l2", 2048), ("noise", "l1", 256)]
+SEARCHES += [("384 features", "l2", 4096), ("384 features", "cosine", 4096), ("384 features", "l1", 1024)]
 
 
 class Row(NamedTuple):
@@ -121,11 +124,7 @@ def cifar10(options: Namespace) -> Iterator[Row]:
     """Both sides read arrays, which are made from the folders beforehand."""
     ours, peer = Result("imgcls"), Result("airbench")
     with tempfile.TemporaryDirectory() as folder:
-        dataset, arrays = open_source(options.cifar10, Data()), {}
-        for name, split in dataset.splits.items():
-            arrays[f"x_{name}"] = prepared_array(split, Preprocessing(image_size=32))
-            arrays[f"y_{name}"] = split.labels.indices
-        np.savez(data := Path(folder, "cifar10.npz"), **arrays)
+        data = _cifar_arrays(options, folder)
         for seed in range(options.seeds):
             _train_seed(ours, seed, "cifar10_fast", "--data", data)
             if seed < options.peer_runs:
@@ -144,6 +143,59 @@ def flowers(options: Namespace) -> Iterator[Row]:
             output = time_command(peer, [*command, *settings.split()])
             peer.scores.append(json.loads(output.partition("--result")[2])[0]["validation"]["top1"] / 100)
     yield Row("Flowers: `finetune_fast`, and 3 epochs of timm's `train.py`", "s", [ours, peer])
+
+
+def neighbours(options: Namespace) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        data = str(_cifar_arrays(options, folder))
+        for kind, metric, count in SEARCHES:
+            work = json.dumps({"path": data, "kind": kind, "metric": metric, "count": count})
+            workers = {name: [sys.executable, script("searches.py"), name, work] for name in ("imgcls", "FAISS")}
+            yield Row(
+                f"5-NN among 50,000: {kind}, {metric}", "images/s", rates(workers, options.rounds, options.seconds)
+            )
+        ours, peer = Result("imgcls"), Result("FAISS")
+        for _ in range(options.rounds):
+            _train_seed(ours, 0, "knn", "--data", data, "--config.model.k=1", "--config.data.validation=0")
+            _train(peer, [sys.executable, script("faiss_knn.py"), data])
+        yield Row("`train knn`, 1-NN on CIFAR-10, L2", "s", [ours, peer])
+
+
+def fisher(options: Namespace) -> Iterator[Row]:
+    for keypoints, descriptors in {"detected": "scikit-image's SIFT", "grid": "OpenCV's SIFT"}.items():
+        ours, peer = Result("imgcls"), Result(f"scikit-image, with {descriptors}")
+        for _ in range(options.peer_runs):
+            _train_seed(ours, 0, "fisher", "--data", options.flowers, f"--config.model.keypoints={keypoints}")
+            _train(peer, [sys.executable, script("plain_fisher.py"), options.flowers, keypoints])
+        yield Row(f"`train fisher` on the flowers, keypoints `{keypoints}`", "s", [ours, peer])
+
+
+def sweep(options: Namespace) -> Iterator[Row]:
+    """Each side starts with an empty cache, which the separate commands then share."""
+    ours, peer, values = Result("imgcls"), Result("20 commands"), (0.001, 0.002, 0.003, 0.005)
+    shared = ["digits_cnn", "--workdir=run", "--json", "--config.data.validation=0.1"]
+    for _ in range(options.rounds):
+        with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+            varied = ["--seeds=5", f"--grid=optim.learning_rate={','.join(map(str, values))}"]
+            trials = json.loads(time_command(ours, [*IMGCLS, "sweep", *shared, *varied], {"IMGCLS_CACHE": first}))
+            each = Result("")
+            for trial in trials["trials"]:
+                keys = [f"--config.{key}={value}" for key, value in trial["overrides"].items()]
+                alone = json.loads(time_command(each, [*IMGCLS, "train", *shared, *keys], {"IMGCLS_CACHE": second}))
+                if alone["validation"] != trial["validation"]:
+                    sys.exit(f"The sweep and the command differ for {trial['overrides']}.")
+        peer.values.append(sum(each.values))
+        peer.peak_bytes = each.peak_bytes
+    yield Row("A sweep of 20 `digits_cnn` trials", "s", [ours, peer])
+
+
+def _cifar_arrays(options: Namespace, folder: str) -> Path:
+    arrays = {}
+    for name, split in open_source(options.cifar10, Data()).splits.items():
+        arrays[f"x_{name}"] = prepared_array(split, Preprocessing(image_size=32))
+        arrays[f"y_{name}"] = split.labels.indices
+    np.savez(path := Path(folder, "cifar10.npz"), **arrays)
+    return path
 
 
 def _train_seed(result: Result, seed: int, *arguments: object) -> None:
@@ -166,5 +218,8 @@ SUITES = {
     "digits": (digits, []),
     "cifar10": (cifar10, ["cifar10", "airbench"]),
     "flowers": (flowers, ["flowers", "timm_train"]),
+    "neighbours": (neighbours, ["cifar10"]),
+    "fisher": (fisher, ["flowers"]),
+    "sweep": (sweep, []),
     "gpu": (gpu, ["airbench"]),
 }

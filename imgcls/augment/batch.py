@@ -49,7 +49,7 @@ def _augment_group(
     if options.randaugment:
         images = randaugment(random_key, images, *options.randaugment)
     if options.function:
-        images = _each(code.load(options.function, options.arguments), jax.random.fold_in(random_key, 2**31), images)
+        images = _each(code.load(options.function, options.arguments, 2), jax.random.fold_in(random_key, 2**31), images)
     images = color.normalise(images, pixels.mean, pixels.deviation)
     if options.erase:
         images = _each(geometry.erase, erase_key, images, options.erase)

@@ -24,7 +24,7 @@ def jpeg(image: np.ndarray, quality: float, *_: object) -> np.ndarray:
 
 
 def lighting(image: np.ndarray, factor: float, random: Generator, _: np.ndarray) -> np.ndarray:
-    return image * np.float32(factor ** random.choice([-1, 1]))
+    return image * np.float32(factor ** random.choice([-1.0, 1.0]))
 
 
 def rotation(image: np.ndarray, degrees: float, random: Generator, _: np.ndarray) -> np.ndarray:
@@ -32,7 +32,7 @@ def rotation(image: np.ndarray, degrees: float, random: Generator, _: np.ndarray
 
 
 def scale(image: np.ndarray, factor: float, random: Generator, _: np.ndarray) -> np.ndarray:
-    return _warped(image, factor=factor ** random.choice([-1, 1]))
+    return _warped(image, factor=factor ** random.choice([-1.0, 1.0]))
 
 
 def shift(image: np.ndarray, length: float, random: Generator, _: np.ndarray) -> np.ndarray:
@@ -78,7 +78,7 @@ def corrupted(images: np.ndarray, number: int, name: str, amount: float) -> np.n
 def _warped(image: np.ndarray, degrees: float = 0, factor: float = 1, move: tuple[float, float] = (0, 0)) -> np.ndarray:
     height, width = image.shape[:2]
     matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), float(degrees), float(factor))
-    matrix[:, 2] += move
+    matrix[:, 2] = matrix[:, 2] + move
     return cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
 
 

@@ -106,7 +106,7 @@ def _grouped(cells: np.ndarray) -> tuple[list[str], np.ndarray]:
         with contextlib.suppress(ValueError):
             amounts = np.where(cells == "", "nan", cells).astype(float)
             known = np.isfinite(amounts)
-            edges = np.quantile(amounts[known], [0.25, 0.5, 0.75]) if known.any() else []
+            edges = np.quantile(amounts[known], [0.25, 0.5, 0.75]) if known.any() else np.zeros(0)
             quarters, numbers = np.unique(np.where(known, np.searchsorted(edges, amounts), 4), return_inverse=True)
             spans = [amounts[numbers == number] for number in range(len(quarters))]
             return [

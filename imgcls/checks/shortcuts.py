@@ -1,6 +1,7 @@
 """What does it look at?"""
 
 import itertools
+from collections.abc import Iterable
 
 import numpy as np
 from scipy.special import logsumexp
@@ -33,7 +34,7 @@ def regions(classifier: Classifier, split: Split) -> Result:
         np.outer(*(~_inside(side, CORNER) for side in images.shape[1:3]))[..., None],
     )
     donors = _donors(targets, random)
-    versions = {
+    versions: dict[str, Iterable[np.ndarray]] = {
         "clean": images,
         "centre_hidden": (np.where(centre, fill, image) for image in images),
         "border_hidden": (np.where(centre, image, fill) for image in images),

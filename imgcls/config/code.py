@@ -81,16 +81,18 @@ def trust(model: Path) -> None:
             _trust_file(path)
 
 
-def load(reference: str, arguments: Mapping[str, Any] | None) -> Callable[..., Any]:
-    """The function or class, with its arguments bound."""
+def load(reference: str, arguments: Mapping[str, Any] | None, inputs: int) -> Callable[..., Any]:
+    """The function or class, with its arguments bound. A function takes so many `inputs` before them."""
     file, digest, name = _parts(reference)
-    names = {key: value for key, value in vars(_module(digest)).items() if callable(value)}
+    names = {key: value for key, value in vars(_module(digest, *_source(digest))).items() if callable(value)}
     if name not in names:
         raise UserError(f"{file} has no function or class {name!r}. {suggestion(name, names)}")
     try:
-        inspect.signature(names[name]).bind_partial(**arguments or {})
+        inspect.signature(names[name]).bind(*[] if isinstance(names[name], type) else range(inputs), **arguments or {})
     except TypeError as error:
-        raise UserError(f"{shown(reference)} cannot take the arguments {arguments}: {error}.") from error
+        raise UserError(
+            f"{shown(reference)} cannot take {inputs} inputs and the arguments {arguments or {}}: {error}."
+        ) from error
     return functools.partial(names[name], **arguments or {})
 
 
@@ -136,8 +138,7 @@ def _source(digest: str) -> tuple[Path, bytes]:
 
 
 @functools.cache
-def _module(digest: str) -> types.ModuleType:
-    path, source = _source(digest)
+def _module(digest: str, path: Path, source: bytes) -> types.ModuleType:
     module = sys.modules[f"imgcls_user_{digest}"] = types.ModuleType(f"imgcls_user_{digest}")  # dataclasses look there
     module.__file__ = str(path)
     try:

@@ -90,13 +90,13 @@ def _merged(config: ConfigLike, overrides: Overrides) -> ConfigDict:
         merged.model.update({key: None for key in merged.model if key not in kept})
     for key, arguments in code.KEYS.items():  # they were meant for the code that an override replaces
         if code.is_reference(merged[key]) and Path(str(changes.get(key, merged[key]))).name != Path(merged[key]).name:
-            merged[arguments] = None
+            _update(merged, [(arguments, None)])
     if "train.epochs" in changes and "train.steps" not in changes and merged.train.steps is not None:
         say(f"train.epochs has no effect while train.steps is {merged.train.steps}. Add --config.train.steps=None.")
     _update(merged, changes.items())
     for key in code.KEYS:
         if code.is_reference(merged[key]):
-            merged[key] = code.located(merged[key], folder)
+            _update(merged, [(key, code.located(merged[key], folder))])
     mark_inherited(merged)
     return merged
 
@@ -114,7 +114,7 @@ def _update(config: ConfigDict, fields: Iterable[tuple[str, Any]]) -> None:
     for key, value in fields:
         section, _, name = key.rpartition(".")
         if section in code.KEYS.values():
-            config[section] = {**(config[section] or {}), name: value}
+            _update(config, [(section, {**(config[section] or {}), name: value})])
             continue
         check_key(key)
         (config[section] if section else config)[name] = value

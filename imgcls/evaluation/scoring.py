@@ -50,7 +50,7 @@ def assess(spec: Spec, split: Split, scores: Iterable[np.ndarray], options: Eval
 
 
 def own_metrics(options: Eval, predicted: np.ndarray, targets: np.ndarray) -> Metrics:
-    found = code.load(str(options.function), options.arguments)(predicted, targets)
+    found = code.load(str(options.function), options.arguments, 2)(predicted, targets)
     if not isinstance(found, dict) or any(np.ndim(value) for value in found.values()):
         raise UserError(f"{code.shown(options.function)} must give a dict from names to numbers.")
     return {str(name): float(value) if np.isfinite(value) else None for name, value in found.items()}

@@ -13,7 +13,7 @@ from imgcls.models.layers import Network
 
 def call(reference: str, arguments: str, *inputs: Any) -> Array:
     """A function, or a Flax module whose fields are the `arguments`."""
-    own: Any = code.load(reference, json.loads(arguments))
+    own: Any = code.load(reference, json.loads(arguments), len(inputs))
     with nn.intercept_methods(_batch_statistics):
         return own(name="own")(*inputs) if isinstance(own.func, type) else own(*inputs)
 

@@ -65,7 +65,7 @@ def save_scores(
     with drawing.figure(6.4, 4, path) as figure:
         axes, lines = figure.subplots(), []
         for number, points in enumerate(map(sorted, groups.values())):
-            style = _style(number) | ({} if against in numeric else {"linestyle": "none"})
+            style: dict[str, Any] = _style(number) | ({} if against in numeric else {"linestyle": "none"})
             for x, values in points:
                 axes.plot([x] * len(values), values, "o", color=style["color"], markersize=3.5, alpha=0.5)
             means = [np.mean(values) for _, values in points]

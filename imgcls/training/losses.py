@@ -58,7 +58,7 @@ def chosen_loss(options: Train, task: Task, name: str, weights: np.ndarray) -> L
     """`make_loss`, or the user's own, which gives a loss for each example."""
     if not code.is_reference(options.loss):
         return make_loss(task, name, options.label_smoothing, weights)
-    own = code.load(str(options.loss), options.loss_arguments)
+    own = code.load(str(options.loss), options.loss_arguments, 2)
 
     def loss(logits: Array, targets: Array) -> Array:
         share = 2 if task == "multilabel" else targets.shape[1]

@@ -37,7 +37,7 @@ def make_optimizer(options: Optim, schedule: optax.Schedule, layers: dict[Path, 
 
     def own() -> optax.GradientTransformation:
         """At a rate of 1, so that the schedule applies to it as it does to the others."""
-        return optax.chain(code.load(options.name, options.arguments)(1.0), optax.scale(-1.0))
+        return optax.chain(code.load(options.name, options.arguments, 1)(1.0), optax.scale(-1.0))
 
     decay = optax.add_decayed_weights(options.weight_decay, decayed)
     epsilon = options.epsilon or (1e-6 if options.name == "lamb" else 1e-8)

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from imgcls.config import Data
 from imgcls.data.checks import check
-from imgcls.data.splitting import make_splits
-from tests.helpers import arrays, read
+from imgcls.data.splitting import assign_folds, make_splits
+from imgcls.errors import UserError
+from tests.helpers import arrays, noise, read
 
 ROWS = st.lists(
     st.tuples(st.integers(0, 60), st.integers(0, 5), st.sampled_from(["", "", *"pqrstu"])), min_size=1, max_size=80
@@ -95,3 +96,21 @@ def test_a_sources_own_splits_are_kept(given_split, made):
     splits = make_splits(check(read(source), False), Data()).splits
     assert list(splits) == made
     assert (len(splits[made[-1]]), len(splits["train"])) == (4, 30 if given_split == "val" else 27)
+
+
+def test_folds_are_stratified_and_keep_groups_and_copies_together():
+    images, labels = noise(120, 4, 4, 3), np.repeat([0, 1, 2], [80, 30, 10])
+    images[[1, 2]] = images[0]
+    split = check(read((images, labels)), False).splits["train"]
+    split = dataclasses.replace(
+        split, groups=np.array([f"g{n // 4}" if 20 <= n < 60 else "" for n in range(120)], object)
+    )
+    folds = assign_folds(split, 5, 0)
+    assert [np.bincount(labels[folds == fold]).tolist() for fold in range(5)] == [[16, 6, 2]] * 5
+    assert len(set(folds[:3])) == 1
+    assert (np.ptp(folds[20:60].reshape(-1, 4), axis=1) == 0).all()
+    order = np.random.default_rng(0).permutation(120)
+    np.testing.assert_array_equal(assign_folds(split.take(order), 5, 0), folds[order])
+    assert (assign_folds(split, 5, 1) != folds).any()
+    with pytest.raises(UserError, match="5 folds need"):
+        assign_folds(split.take(np.arange(6)), 5, 0)

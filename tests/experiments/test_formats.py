@@ -16,7 +16,7 @@ import imgcls
 DATA = np.random.RandomState(0).randint(0, 256, (12, 8, 8, 1), np.uint8), np.arange(12) % 2
 
 
-@pytest.mark.parametrize(("number", "name"), [(1, "resnet"), (1, "vit"), (2, "resnet"), (2, "vit")])
+@pytest.mark.parametrize(("number", "name"), [(number, name) for number in (1, 2, 3) for name in ("resnet", "vit")])
 def test_an_old_run_predicts_resumes_and_starts_another(tmp_path, number, name):
     with tarfile.open(Path(__file__).with_name(f"format_{number}.tar.gz")) as archive:
         archive.extractall(tmp_path, filter="data")
@@ -25,6 +25,8 @@ def test_an_old_run_predicts_resumes_and_starts_another(tmp_path, number, name):
         for found, stored in zip(imgcls.predict(model, DATA[0][:2]), expected["predictions"], strict=True):
             assert found == stored | {"probabilities": pytest.approx(stored["probabilities"], 1e-5)}
     assert imgcls.train("probe", tmp_path / "next", DATA, {"init": run})["head"]["from"] == "probe"
+    assert imgcls.compare(run, tmp_path / "next")[0]["runs"] == 1
+    assert imgcls.report(run, DATA)["count"] == 12
 
     shutil.rmtree(run / "checkpoints/4")
     (run / "summary.json").unlink()

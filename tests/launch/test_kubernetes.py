@@ -35,3 +35,15 @@ def test_the_job_fits_the_published_schema_and_keeps_the_arguments(tmp_path, har
 def test_a_dry_run_needs_no_tools():
     shown = finished(launcher("kubernetes", "a", "--image=i", "--gpus=1", "--dry-run", "--", "train"), env={}).stdout
     assert '"completionMode": "Indexed"' in shown
+
+
+def test_a_sweep_is_an_indexed_job_whose_pods_do_not_meet():
+    command = launcher("kubernetes", "a", "--image=i", "--gpus=1", "--dry-run")
+    shown = finished([*command, "--parts=3", "--", "sweep"]).stdout
+    job = json.loads(shown[shown.index("{") :])["items"][1]
+    kubernetes_validate.validate(job, "1.33", strict=True)
+    variables = {each["name"]: each for each in job["spec"]["template"]["spec"]["containers"][0]["env"]}
+    assert (job["spec"]["completions"], variables["IMGCLS_PARTS"]["value"]) == (3, "3")
+    assert "valueFrom" in variables["IMGCLS_PART"]
+    assert "IMGCLS_COORDINATOR" not in variables
+    assert "needs --parts" in finished([*command, "--", "sweep"], 2).stderr

@@ -169,3 +169,9 @@ def test_the_launcher_stops_all_when_one_fails_and_shows_a_dry_run(tmp_path):
     assert len(lines) == 3
     assert "JAX_LOCAL_DEVICE_IDS=4,5" in lines[2]
     assert lines[2].endswith("-m imgcls train 'a b'")
+
+
+def test_the_parts_of_a_sweep_get_gpus_of_their_own():
+    command = launcher("local", "--parts=2", "--gpus=2", "--dry-run", "--", "sweep")
+    lines = finished(command, env={"CUDA_VISIBLE_DEVICES": "4,5,6,7"}).stdout.splitlines()
+    assert ["CUDA_VISIBLE_DEVICES=6,7" in line and "IMGCLS_PART=1" in line for line in lines] == [False, True]

@@ -73,3 +73,14 @@ def test_a_job_on_a_real_slurm_is_requeued_and_finishes(tmp_path, tmp_path_facto
     assert all(part in log for part in ("in 2 processes", "Stopped, and saved step", "Resuming from step")), log
     imgcls.train("digits_linear", tmp_path / "alone", None, config)
     assert_same_run(workdir, tmp_path / "alone", 1e-4)
+
+
+@pytest.mark.skipif(not os.environ.get("IMGCLS_TEST_SLURM"), reason="needs root, Slurm and IMGCLS_TEST_SLURM=1")
+def test_a_sweep_runs_as_an_array_on_a_real_slurm(tmp_path, tmp_path_factory):
+    sweep = ["sweep", "knn", "--data=digits", "--workdir=sweep", "--grid=model.k=1,3,99"]
+    cluster = ["bash", TREE / "tests/launch/slurm_cluster.sh", tmp_path_factory.mktemp("slurm")]
+    waiting = ["bash", "-c", '"$@"; while squeue -h | grep -q .; do sleep 0.5; done', "wait"]
+    finished([*cluster, *waiting, *launcher("slurm", "--parts=2", "--time=10", "--", *sweep)], cwd=tmp_path)
+    logs = [(tmp_path / f"slurm-1_{part}.out").read_text() for part in range(2)]
+    assert [log.count("Trial ") for log in logs] == [2, 1], logs
+    assert sum(row["test"] is not None for row in imgcls.compare(tmp_path / "sweep")) == 1

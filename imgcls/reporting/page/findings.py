@@ -21,7 +21,8 @@ class Finding(NamedTuple):
 
 def findings(results: Results) -> list[dict[str, Any]]:
     """The score first, then the warnings, gravest first, and then what is in order."""
-    kinds = (_leaks, _shortcuts, _labels, _shift, _groups, _classes, _calibration, _fragility, _novelty, _sources)
+    kinds = [_leaks, _shortcuts, _labels, _shift, _groups, _classes, _calibration, _fragility, _novelty]
+    kinds += [_sources, _texture]
     found = sorted((finding for kind in kinds for finding in kind(results)), key=lambda finding: not finding.warning)
     return [finding._asdict() for finding in (_score(results), *found)]
 
@@ -78,6 +79,9 @@ def _shortcuts(results: Results) -> Iterator[Finding]:
         )
     else:
         yield Finding("regions", False, "There is no sign that it relies on the corners or the border.")
+
+
+def _texture(results: Results) -> Iterator[Finding]:
     if (bias := results["shape_bias"]) and bias["high"] < 0.5:
         yield Finding(
             "shape_bias", True, f"It goes by texture: against it, shape decides only {bias['value']:.0%} of cases."
