@@ -14,9 +14,8 @@ from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
 from scipy.sparse import csr_array
 
+import imgcls
 from imgcls import checks
-from imgcls.experiments.examples import examples_to_score
-from imgcls.experiments.opening import open_model
 
 
 def main() -> None:
@@ -25,11 +24,10 @@ def main() -> None:
     parser.add_argument("--errors", type=argparse.FileType())
     parser.add_argument("--split", default="test")
     options = parser.parse_args()
-    model = open_model(options.run)
-    (split,), classifier = examples_to_score(model, None, options.split)[1].splits.values(), model.classifier()
+    split, classifier = imgcls.examples(options.run, split=options.split), imgcls.load(options.run)
     scores = checks.scored(classifier, split).scores
     chances, given, classes = classifier.probabilities(scores), split.labels.indices, scores.shape[1]
-    found = checks.suspect_labels(model.spec, split, scores)
+    found = checks.suspect_labels(classifier.spec, split, scores)
     print(f"As labelled: imgcls flags {found['flagged']}, cleanlab {find_label_issues(given, chances, n_jobs=1).sum()}")
     if options.errors:
         known = {row["file"] for row in csv.DictReader(options.errors)}
@@ -46,7 +44,9 @@ def main() -> None:
     flipped = random.permutation(len(given)) < len(given) // 10
     noisy = (given + flipped * random.integers(1, classes, len(given))) % classes
     changed = dataclasses.replace(split, labels=csr_array(np.eye(classes, dtype=np.float32)[noisy]))
-    ours = [each["id"] for each in checks.suspect_labels(model.spec, changed, scores)["suspects"] if each["flagged"]]
+    ours = [
+        each["id"] for each in checks.suspect_labels(classifier.spec, changed, scores)["suspects"] if each["flagged"]
+    ]
     for name, flags in {
         "imgcls": np.isin(split.ids, ours),
         "cleanlab": find_label_issues(noisy, chances, n_jobs=1),

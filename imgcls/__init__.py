@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from imgcls.experiments.packing import pack
     from imgcls.experiments.sweeps.running import sweep
     from imgcls.experiments.training import train
-    from imgcls.experiments.using import embed, export, few_shot, load, predict
+    from imgcls.experiments.using import embed, examples, export, few_shot, load, predict
     from imgcls.experiments.using import evaluate as eval
     from imgcls.reporting.comparison import compare
     from imgcls.reporting.inspection import inspect
@@ -27,6 +27,7 @@ __all__ = [
     "default_config",
     "embed",
     "eval",
+    "examples",
     "export",
     "few_shot",
     "inspect",
@@ -50,6 +51,7 @@ _HOMES = {
     "default_config": "config:default_config",
     "embed": "experiments.using:embed",
     "eval": "experiments.using:evaluate",
+    "examples": "experiments.using:examples",
     "export": "experiments.using:export",
     "few_shot": "experiments.using:few_shot",
     "inspect": "reporting.inspection:inspect",

@@ -14,8 +14,6 @@ from imgcls import cluster
 
 SECONDS_BETWEEN_LINES = 10.0
 
-_hushed = False
-
 
 class Advance(Protocol):
     def __call__(self, count: int, note: str = "") -> None: ...
@@ -23,20 +21,9 @@ class Advance(Protocol):
 
 def say(message: str, always: bool = False) -> None:
     """Of several processes only the first speaks, unless `always`. A closed stderr must not keep a run from saving."""
-    if always or (cluster.index == 0 and not _hushed):
+    if always or cluster.index == 0:
         with suppress(OSError):
             print(message, file=sys.stderr, flush=True)
-
-
-@contextmanager
-def hushed() -> Iterator[None]:
-    """For work that is done again later, and will speak then. Its progress still shows."""
-    global _hushed
-    before, _hushed = _hushed, True
-    try:
-        yield
-    finally:
-        _hushed = before
 
 
 @contextmanager
@@ -62,6 +49,6 @@ def _plain_lines(description: str, total: int, start: int) -> Advance:
         if now - shown >= SECONDS_BETWEEN_LINES:
             shown = now
             left = timedelta(seconds=round((now - began) / (done - start) * (total - done)))
-            say(f"{description}: {done:,} of {total:,}, {left} left  {note}".rstrip(), cluster.index == 0)
+            say(f"{description}: {done:,} of {total:,}, {left} left  {note}".rstrip())
 
     return advance

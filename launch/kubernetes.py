@@ -99,6 +99,9 @@ def main() -> None:
     options = parse(parser)
     if options.parts and options.hosts > 1:
         parser.error("each of a sweep's --parts has one host")
+    shared = "gs://|/shared/" if options.claim else "gs://"
+    if options.parts and not re.search(f"--workdir[= ]({shared})", " ".join(options.command)):
+        parser.error("the pods of a sweep must share its --workdir: in gs://, or with --claim under /shared/")
     options.hosts = options.parts or options.hosts
     if not re.fullmatch(r"[a-z]([a-z0-9-]{0,50}[a-z0-9])?", options.name):
         parser.error("a name has at most 52 small letters, digits and dashes, and starts with a letter")

@@ -51,7 +51,7 @@ def relay(number: int, lines: IO[bytes], child: subprocess.Popen, ended: queue.S
     ended.put(child.wait())
 
 
-def run_once(command: list[str], settings: list[dict[str, str]], signals: list[int]) -> int:
+def run_once(command: list[str], settings: list[dict[str, str]], signals: list[int], apart: bool) -> int:
     """The status of the first process to fail, or 0. A signal to the launcher is passed on, and noted in `signals`."""
     ended, children = queue.SimpleQueue(), []
 
@@ -74,10 +74,10 @@ def run_once(command: list[str], settings: list[dict[str, str]], signals: list[i
     status = 0
     try:
         for _ in children:
-            latest = ended.get(timeout=GRACE_SECONDS if status else None)
+            latest = ended.get(timeout=GRACE_SECONDS if status and not apart else None)
             if latest and not status:
                 status = latest if latest > 0 else 128 - latest
-                for child in children:
+                for child in () if apart else children:
                     child.terminate()
     except queue.Empty:
         for child in children:
@@ -104,7 +104,7 @@ def main() -> int:
         if options.dry_run:
             print("\n".join(shlex.join(["env", *map("=".join, own.items()), *command]) for own in settings))
             return 0
-        status = run_once(command, settings, signals)
+        status = run_once(command, settings, signals, bool(options.parts))
         if status not in (REQUEUE, ABORTED) or signals:
             break
     return status

@@ -72,7 +72,8 @@ def _weights(spec: Spec, inputs: np.ndarray, targets: np.ndarray, seed: int) -> 
         # A histogram counts as many words as an image commonly has distinct ones.
         words = max(np.count_nonzero(inputs) / len(inputs), 1)
         bayes = MultinomialNB(alpha=1 / words).fit(inputs, targets)
-        return classes, words * bayes.feature_log_prob_.T, bayes.class_log_prior_
+        logs = bayes.feature_log_prob_.T  # which must lie about 0, or a class without examples would win
+        return classes, words * (logs - logs.mean(axis=1, keepdims=True)), bayes.class_log_prior_
     svm: Any = LinearSVC(C=cost, dual=True, tol=0.01, random_state=seed)
     if inputs.size > MOST_FOR_LIBLINEAR:
         steps = {"learning_rate": "constant", "eta0": 0.5, "max_iter": 8, "tol": None, "average": len(inputs)}

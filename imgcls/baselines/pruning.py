@@ -27,7 +27,7 @@ Found = tuple[np.ndarray, np.ndarray]
 
 
 def applies(metric: str, image: tuple[int, ...]) -> bool:
-    fits_int32 = math.prod(image) * 255 ** (1 if metric == "l1" else 2) < 2**31 - 1
+    fits_int32 = math.prod(image) * 255**2 < 2**31 - 1
     return metric in NORMS and fits_int32 and min(image[:2]) >= BLOCK and jax.default_backend() == "cpu"
 
 
@@ -72,10 +72,20 @@ def _in_shard(queries: np.ndarray, shard: np.ndarray, bounds: Array, k: int, met
     return nearest(queries, shard, left.view(np.uint8))
 
 
-@jax.jit
 def l1_distances(queries: Array, others: Array) -> Array:
-    """`[queries, others]`. It is compiled alone, since XLA's CPU code is six times slower if more is fused with it."""
-    return abs(queries[:, None] - others).sum(axis=-1)
+    """`[queries, others]`, as |a - b| = a + b - 2 min(a, b). Vectors should lie about 0, or it rounds badly."""
+    return _from_minima(queries, others, _summed_minima(queries, others))
+
+
+@jax.jit
+def _summed_minima(queries: Array, others: Array) -> Array:
+    """It is compiled alone, since XLA's CPU code is several times slower if more is fused with it."""
+    return jnp.minimum(queries, others[:, None]).sum(axis=-1)
+
+
+@jax.jit
+def _from_minima(queries: Array, others: Array, minima: Array) -> Array:
+    return queries.sum(axis=1)[:, None] + others.sum(axis=1) - 2 * minima.T
 
 
 @jax.jit
@@ -84,7 +94,7 @@ def _squared_l2_bounds(queries: Array, others: Array) -> Array:
     return jnp.column_stack([-2 * queries[:, :-2], queries[:, -1], queries[:, -2]]) @ others.T
 
 
-BOUNDS = {"l1": l1_distances, "l2": _squared_l2_bounds}
+BOUNDS: dict[str, Callable[[Array, Array], Array]] = {"l1": l1_distances, "l2": _squared_l2_bounds}
 
 
 @functools.partial(jax.jit, static_argnums=1)

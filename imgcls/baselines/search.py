@@ -15,8 +15,9 @@ from imgcls.baselines import pruning
 Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
 SHARD_NUMBERS, SHARD_ROWS = 2**23, 2**13
+GROUP = 32
 MERGED_SHARDS = 16  # whose candidates are held at a time
-QUERIES = {"l1": 64, "l2": 1024, "cosine": 1024}  # at a time
+QUERIES = {"l1": 256, "l2": 1024, "cosine": 1024}  # at a time
 SPARE = 8  # candidates beyond k, since the matrix product rounds
 MEASURED_NUMBERS = 2**19
 
@@ -36,14 +37,21 @@ def distances(queries: Any, others: Any, metric: str) -> Any:
 def candidates(queries: Array, vectors: Array, centre: Any, count: int, metric: str) -> tuple[Array, Array]:
     """Remoteness and positions of the `count` nearest, up to rounding, which is least for vectors near the `centre`."""
     if metric == "l1":
-        return _lowest(pruning.l1_distances(queries.astype(jnp.float32), vectors.astype(jnp.float32)), count)
+        return _lowest(pruning.l1_distances(queries - centre, vectors - centre), count)
     return _lowest(_remoteness(queries, vectors, centre, metric), count)
 
 
 @functools.partial(jax.jit, static_argnums=1)
 def _lowest(values: Array, count: int) -> tuple[Array, Array]:
-    negated, positions = jax.lax.top_k(-values, count)
-    return -negated, positions
+    """Of equals the earliest. They lie in the groups with the lowest minima, and those are quicker to sort."""
+    positions = jnp.broadcast_to(jnp.arange(values.shape[1]), values.shape)
+    if values.shape[1] % GROUP == 0 and values.shape[1] >= 4 * GROUP * count:
+        groups = values.reshape(values.shape[0], -1, GROUP)
+        best = jnp.sort(jax.lax.top_k(-jax.lax.optimization_barrier(groups.min(axis=2)), count)[1])[..., None]
+        values = jnp.take_along_axis(groups, best, axis=1).reshape(-1, count * GROUP)
+        positions = (best * GROUP + jnp.arange(GROUP)).reshape(values.shape)
+    negated, chosen = jax.lax.top_k(-values, count)
+    return -negated, jnp.take_along_axis(positions, chosen, axis=1)
 
 
 @functools.partial(jax.jit, static_argnums=3)
@@ -54,7 +62,8 @@ def _remoteness(queries: Array, vectors: Array, centre: Array, metric: str) -> A
         blank = 1.0 - vectors.any(axis=1)  # a vector of zeros is no nearer than one at a right angle
         queries, vectors, centre = _unit(queries), _unit(vectors), _unit(centre)
     queries, vectors = queries - centre, vectors - centre
-    return (blank + (vectors**2).sum(axis=1)) / 2 - jnp.matmul(queries, vectors.T, precision="highest")
+    vectors = jnp.column_stack([vectors, (blank + (vectors**2).sum(axis=1)) / 2])
+    return jnp.matmul(jnp.column_stack([-queries, jnp.ones(queries.shape[0])]), vectors.T, precision="highest")
 
 
 def exact_search(vectors: np.ndarray, metric: str, image: tuple[int, ...] | None = None) -> Search:

@@ -1,9 +1,10 @@
 """The checks of `imgcls report`. Each is a function whose result JSON can hold."""
 
 from imgcls.checks.bias import near_duplicates, sources_apart
+from imgcls.checks.groups import by_group
 from imgcls.checks.labels import out_of_fold_scores, suspect_labels
 from imgcls.checks.novelty import novelty
-from imgcls.checks.quality import by_group, confusions, precision_recall, quality
+from imgcls.checks.quality import confusions, precision_recall, quality
 from imgcls.checks.reliability import coverage, reliability
 from imgcls.checks.robustness import robustness, shift
 from imgcls.checks.scored import Scored, scored

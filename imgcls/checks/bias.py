@@ -12,7 +12,7 @@ from imgcls.data.preprocessing import prepared_array
 MOST_OF_A_SOURCE, LEAST_OF_A_SOURCE = 1000, 20
 THUMBNAIL = 16
 # A copy correlates closely, and is several times nearer than the images that merely look alike.
-LEAST_CORRELATION, NEARER, LOOKALIKE = 0.95, 3.5, 5
+LEAST_CORRELATION, NEARER, LOOKALIKE = 0.95, 4, 30  # the last is a rank among the neighbours
 MOST_PAIRS = 1000
 
 
@@ -37,16 +37,11 @@ def sources_apart(first: tuple[np.ndarray, Split], second: tuple[np.ndarray, Spl
 
 def near_duplicates(split: Split, train: Split, bit_depth: int | None = None, most: int = 50_000) -> Result:
     """The examples that are in `train` too: byte for byte, or as a resized or recompressed copy of a sample of it."""
-    sample, options = (
-        train.sample(most),
-        Preprocessing(image_size=(THUMBNAIL,) * 2, crop_ratio=None, bit_depth=bit_depth),
-    )
-    ours, theirs = (prepared_array(each, options).reshape(len(each), -1).astype(np.float32) for each in (split, sample))
-    search = exact_search(theirs - theirs.mean(axis=1, keepdims=True), "cosine")
-    lengths, places = search(ours - ours.mean(axis=1, keepdims=True), LOOKALIKE)
-    near = (lengths[:, 0] < 1 - LEAST_CORRELATION) & (
-        lengths[:, 0] * NEARER**2 < lengths[:, -1]
-    )  # a cosine's is squared
+    sample = train.sample(most)
+    ours, theirs = _thumbnails(split, bit_depth), _thumbnails(sample, bit_depth)
+    lengths, places = exact_search(theirs, "cosine")(ours, int(np.clip(len(sample) // 20, 5, LOOKALIKE)))
+    stands_out = lengths[:, 0] * NEARER**2 < lengths[:, -1]  # since one less the cosine is a squared distance
+    near = stands_out & (lengths[:, 0] < 1 - LEAST_CORRELATION)
     twins = dict(zip(train.identities().tolist(), train.ids.tolist(), strict=True))
     same = np.isin(split.identities(), train.identities())
     positions = np.flatnonzero(near | same)
@@ -65,3 +60,10 @@ def near_duplicates(split: Split, train: Split, bit_depth: int | None = None, mo
         "searched": len(sample),
         "pairs": pairs,
     }
+
+
+def _thumbnails(split: Split, bit_depth: int | None) -> np.ndarray:
+    """Less their means, so that their cosine is their correlation."""
+    options = Preprocessing(image_size=(THUMBNAIL, THUMBNAIL), crop_ratio=None, bit_depth=bit_depth)
+    pixels = prepared_array(split, options).reshape(len(split), -1).astype(np.float32)
+    return pixels - pixels.mean(axis=1, keepdims=True)

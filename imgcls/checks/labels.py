@@ -14,6 +14,7 @@ from imgcls.spec import Spec
 FOLDS = 5
 LEAST_CHANCE = 0.8  # of being wrong, for a flag
 MOST_NOISE = 0.35  # beyond it the model is likelier to be weak than the labels wrong
+MOST_ERRORS = 0.85  # of a judge, over those of one that ignores the image
 LEAST_EXAMPLES, LEAST_LISTED = 30, 200
 
 
@@ -23,45 +24,58 @@ def suspect_labels(spec: Spec, split: Split, scores: np.ndarray) -> Result | Non
     A temperature and a rate of random mislabelling are fitted together, by their likelihood. Bayes's rule then gives
     each label's chance. A multi-label example counts by its most doubtful label.
     """
-    if len(split) < LEAST_EXAMPLES:
+    multilabel = spec.task == "multilabel"
+    present = np.flatnonzero(split.class_counts())
+    if len(split) < LEAST_EXAMPLES or len(present) < (1 if multilabel else 2):
         return None
-    targets, multilabel = split.labels.toarray(), spec.task == "multilabel"
-    given, others = targets.argmax(axis=1), 1 if multilabel else max(int(targets.any(axis=0).sum()) - 1, 1)
-
-    def odds(temperature: float, rows: np.ndarray) -> np.ndarray:
-        """The log odds of the given labels."""
-        scaled = scores[rows].astype(float) / temperature
-        if multilabel:
-            return np.where(targets[rows] >= 0.5, scaled, -scaled)
-        own = given[rows, None] == np.arange(scores.shape[1])
-        return (scaled[own] - logsumexp(np.where(own, -np.inf, scaled), axis=1))[:, None]
-
-    def surprise(point: np.ndarray) -> float:
-        found, noise = odds(np.exp(point[0]), sample), point[1]
-        right, wrong = log_expit(found) + log_expit(-noise), log_expit(-found) + log_expit(noise) - np.log(others)
-        return float(-np.logaddexp(right, wrong).mean())
-
-    sample = np.random.default_rng(0).permutation(len(split))[: sample_size(scores.shape[1])]
-    start = np.array([np.log(scores[sample].std(axis=-1 if not multilabel else None).mean() / 2 + 1e-6), -4.0])
-    power, noise = minimize(surprise, start, method="L-BFGS-B", bounds=[(start[0] - 4, start[0] + 6), (-12, 0)]).x
-    found = odds(np.exp(power), np.arange(len(split)))
-    least, too_weak = found.min(axis=1), bool(expit(noise) > MOST_NOISE)
-    chances = expit(noise - np.log(others) - least)
+    scores, targets = scores[:, present], split.labels[:, present].toarray()
+    given = targets >= 0.5 if multilabel else targets.argmax(axis=1)[:, None] == np.arange(len(present))
+    others = 1 if multilabel else len(present) - 1  # that a label may be changed to
+    temperature, noise = _fit(scores, given, multilabel, others)
+    odds = _odds(scores / temperature, given, multilabel)
+    if multilabel:
+        errors, trivial = ((scores >= 0) != given).mean(), np.minimum(given.mean(axis=0), 1 - given.mean(axis=0)).mean()
+    else:
+        errors, trivial = (scores.argmax(axis=1) != given.argmax(axis=1)).mean(), 1 - given.mean(axis=0).max()
+    too_weak = bool(expit(noise) > MOST_NOISE or errors > min(MOST_ERRORS * trivial, 0.5))
+    chances = expit(noise - np.log(others) - odds.min(axis=1))
     flagged = (chances >= LEAST_CHANCE) & (not too_weak)
-    names, suspects = [entry.name for entry in spec.classes], []
-    for row in np.argsort(least, kind="stable")[: max(flagged.sum(), LEAST_LISTED)].tolist():
+
+    def named(chosen: np.ndarray) -> str:
+        return ", ".join(spec.classes[number].name for number in present[chosen])
+
+    suspects, classes = [], np.arange(len(present))
+    for row in np.argsort(odds.min(axis=1), kind="stable")[: max(flagged.sum(), LEAST_LISTED)].tolist():
         if multilabel:
-            own, doubted = targets[row] >= 0.5, np.arange(len(names)) == found[row].argmin()
-            labels = [", ".join(names[number] for number in np.flatnonzero(each)) for each in (own, own ^ doubted)]
+            suggested = given[row] ^ (classes == odds[row].argmin())
         else:
-            labels = [
-                names[given[row]],
-                names[np.where(np.arange(len(names)) == given[row], -np.inf, scores[row]).argmax()],
-            ]
-        about = {"id": split.ids[row], "given": labels[0], "suggested": labels[1]}
+            suggested = classes == np.where(given[row], -np.inf, scores[row]).argmax()
+        about = {"id": split.ids[row], "given": named(given[row]), "suggested": named(suggested)}
         suspects.append(about | {"chance": float(chances[row]), "flagged": bool(flagged[row])})
     counts = {"count": len(split), "flagged": int(flagged.sum())}
     return counts | {"noise": float(expit(noise)), "too_weak": too_weak, "suspects": suspects}
+
+
+def _odds(scores: np.ndarray, given: np.ndarray, multilabel: bool) -> np.ndarray:
+    """The log odds of the given labels: one column, or in a multi-label task one for each."""
+    if multilabel:
+        return np.where(given, scores, -scores)
+    return (scores[given] - logsumexp(np.where(given, -np.inf, scores), axis=1))[:, None]
+
+
+def _fit(scores: np.ndarray, given: np.ndarray, multilabel: bool, others: int) -> tuple[float, float]:
+    """The temperature, and the log odds of mislabelling."""
+    rows = np.random.default_rng(0).permutation(len(scores))[: sample_size(scores.shape[1])]
+    scores, given = scores[rows].astype(float), given[rows]
+
+    def surprise(point: np.ndarray) -> float:
+        odds, noise = _odds(scores / np.exp(point[0]), given, multilabel), point[1]
+        right, wrong = log_expit(odds) + log_expit(-noise), log_expit(-odds) + log_expit(noise) - np.log(others)
+        return float(-np.logaddexp(right, wrong).mean())
+
+    start = np.log(scores.std(axis=None if multilabel else 1).mean() / 2 + 1e-6)
+    power, noise = minimize(surprise, [start, -4.0], method="L-BFGS-B", bounds=[(start - 4, start + 6), (-12, 0)]).x
+    return float(np.exp(power)), float(noise)
 
 
 def out_of_fold_scores(spec: Spec, split: Split, features: np.ndarray) -> np.ndarray | None:

@@ -1,14 +1,13 @@
-"""How good is it? Metrics with their intervals, confusions, precision against recall, and groups."""
+"""How good is it? Metrics with their intervals, confusions, and precision against recall."""
 
-import contextlib
 import math
 from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import log_expit, logit, ndtri
+from scipy.special import log_expit, logit
 
-from imgcls.checks.scored import NORMAL_95, Result, Scored, estimate, share
+from imgcls.checks.scored import NORMAL_95, Result, Scored, share
 from imgcls.decisions import offsets, probabilities
 from imgcls.evaluation.metrics import per_example, summarised
 from imgcls.evaluation.scoring import judge
@@ -18,23 +17,25 @@ SHOWN = ("top1", "top5", "balanced_accuracy", "roc_auc", "pr_auc", "map", "exact
 COUNTED = ("top1", "top5", "exact_match")
 RESAMPLES, RESAMPLED_NUMBERS = 200, 2**28
 ROWS = 1024
-MOST_CONFUSIONS, MOST_CURVES, MOST_GROUPS, EXAMPLES = 8, 8, 15, 6
-LEAST_IN_A_GROUP = 5  # on average; a column with fewer holds names or captions
+MOST_CONFUSIONS, MOST_CURVES, EXAMPLES = 8, 8, 6
 
 
-def quality(data: Scored, training_shares: np.ndarray | None = None) -> Result:
-    """As `eval` gives it, with `intervals`. The trivial predictor always answers with the classes' shares."""
+def quality(data: Scored) -> Result:
+    """As `eval` gives it, with `intervals`. The trivial predictor always answers with the split's shares of classes."""
     spec, parts = data.spec, range(ROWS, len(data.scores), ROWS)
     metrics = judge(spec, data.split, np.split(data.scores, parts))
-    shares = (data.targets.mean(axis=0) if training_shares is None else training_shares).clip(1e-6, 1 - 1e-6)
+    shares = data.targets.mean(axis=0).clip(1e-6, 1 - 1e-6)
     constant = np.broadcast_to(logit(shares) if spec.task == "multilabel" else np.log(shares), data.scores.shape)
     trivial = judge(spec.with_calibration(Calibration()), data.split, np.split(constant, parts))
-    names = [name for name in SHOWN if metrics.get(name) is not None and (name != "top5" or len(spec.classes) > 5)]
+    # A mean F1 counts 0 for each class that is predicted and that the data lacks.
+    idle = ["top5"] * (len(spec.classes) <= 5) + ["f1"] * (0 in metrics["per_class"]["count"])
+    names = [name for name in SHOWN if metrics.get(name) is not None and name not in idle]
     errors, intervals = _standard_errors(data, [name for name in names if name not in COUNTED]), {}
     for name in names:
         value, margin = metrics[name], NORMAL_95 * errors.get(name, 0)
         bounds = {"low": max(value - margin, 0), "high": min(value + margin, math.inf if name == "loss" else 1)}
-        bounds = share(value, metrics["count"]) if name in COUNTED else bounds
+        if name != "loss" and margin < 1e-9:  # a count, or a score that no resample of so few examples changes
+            bounds = share(min(value, 1), metrics["count"])
         intervals[name] = {"value": value, "low": bounds["low"], "high": bounds["high"], "trivial": trivial[name]}
     return metrics | {"intervals": intervals}
 
@@ -78,41 +79,6 @@ def precision_recall(data: Scored) -> list[Result]:
         curve = {"recall": recalls.round(2).tolist(), "precision": best.round(4).tolist()}
         curves.append({"class": data.names[number], "average_precision": float(areas[number])} | curve)
     return curves
-
-
-def by_group(data: Scored) -> list[Result]:
-    """The marks by each column of a manifest, worst first. A column of many numbers is cut into quarters."""
-    columns = {name: _grouped(values) for name, values in data.split.columns.items()}
-    columns = {
-        name: each for name, each in columns.items() if 2 <= len(each[0]) <= max(len(data.marks) / LEAST_IN_A_GROUP, 2)
-    }
-    # Among many groups some look bad by chance, so a verdict needs a wider interval than those shown.
-    strict, found = float(-ndtri(0.025 / max(sum(len(values) for values, _ in columns.values()), 1))), []
-    for name, (values, numbers) in columns.items():
-        counts, sums, groups = np.bincount(numbers), np.bincount(numbers, data.marks), []
-        for number in np.lexsort((-counts, sums / counts))[:MOST_GROUPS].tolist():
-            own, rest = data.marks[numbers == number], data.marks[numbers != number]
-            is_worse = estimate(own, strict)["high"] < estimate(rest)["low"]
-            groups.append(
-                {"group": values[number], **estimate(own), "others": float(rest.mean()), "is_worse": is_worse}
-            )
-        found.append({"column": name, "distinct": len(values), "groups": groups})
-    return sorted(found, key=lambda column: column["groups"][0]["value"])
-
-
-def _grouped(cells: np.ndarray) -> tuple[list[str], np.ndarray]:
-    values, numbers = np.unique(cells, return_inverse=True)
-    if len(values) > MOST_GROUPS:
-        with contextlib.suppress(ValueError):
-            amounts = np.where(cells == "", "nan", cells).astype(float)
-            known = np.isfinite(amounts)
-            edges = np.quantile(amounts[known], [0.25, 0.5, 0.75]) if known.any() else np.zeros(0)
-            quarters, numbers = np.unique(np.where(known, np.searchsorted(edges, amounts), 4), return_inverse=True)
-            spans = [amounts[numbers == number] for number in range(len(quarters))]
-            return [
-                f"{each.min():g} to {each.max():g}" if np.isfinite(each[0]) else "(blank)" for each in spans
-            ], numbers
-    return [value or "(blank)" for value in values.tolist()], numbers
 
 
 def _standard_errors(data: Scored, names: list[str]) -> dict[str, float]:

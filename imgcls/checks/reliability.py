@@ -48,13 +48,15 @@ def coverage(data: Scored) -> Result:
 
 
 def _calibration(data: Scored, scores: np.ndarray) -> Result:
-    chances = probabilities(data.spec.task, scores)
+    """Of the answers; or in a multi-label task of all labels but the unlikely, which count under `overlooked`."""
+    chances, overlooked = probabilities(data.spec.task, scores), None
     if data.spec.task == "multilabel":
         kept = chances >= min(LEAST_CHANCE, chances.max())
-        confidence, correct = chances[kept], data.targets[kept] >= 0.5
+        confidence, correct = chances[kept], data.targets[kept]
+        overlooked = {"expected": float(chances[~kept].sum()), "present": float(data.targets[~kept].sum())}
     else:
         predicted = (data.scores - offsets(data.spec)).argmax(axis=1)
-        confidence, correct = chances[np.arange(len(chances)), predicted], predicted == data.targets.argmax(axis=1)
+        confidence, correct = (each[np.arange(len(chances)), predicted] for each in (chances, data.targets))
     bins, random = calibration_bins(confidence), np.random.default_rng(0)
     counts = np.bincount(bins)
     claimed, met = (np.bincount(bins, each)[counts > 0] / counts[counts > 0] for each in (confidence, correct))
@@ -67,5 +69,6 @@ def _calibration(data: Scored, scores: np.ndarray) -> Result:
         "brier": float(((chances - data.targets) ** 2).sum(axis=1).mean()),
         "confidence": float(confidence.mean()),
         "accuracy": float(correct.mean()),
+        "overlooked": overlooked,
         "bins": {"confidence": claimed.tolist(), "accuracy": met.tolist(), "count": counts.tolist()},
     }

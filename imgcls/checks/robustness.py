@@ -31,15 +31,21 @@ def robustness(classifier: Classifier, split: Split) -> Result:
     return {"clean": estimate(clean), "corruptions": found}
 
 
-def shift(data: Scored, other: Scored) -> Result | None:
-    """The marks on a second data set, and on the first with its classes in the same proportions."""
-    own, theirs = data.marks, other.marks
-    weights = np.ones(len(own))
-    if data.spec.task != "multilabel":
+def shift(data: Scored, other: Scored) -> Result:
+    """The marks on a second data set, and on the first with its classes in the same proportions.
+
+    In a multi-label task both are marked only on the labels that the second has.
+    """
+    own, theirs, weights = data.marks, other.marks, np.ones(len(data.marks))
+    if data.spec.task == "multilabel":
+        has = other.targets.any(axis=0)
+        own, theirs = (
+            marks(data.spec, np.where(has, each.scores, -np.inf), each.targets * has) for each in (data, other)
+        )
+    else:
         labels = [each.targets.argmax(axis=1) for each in (data, other)]
         counts = [np.bincount(each, minlength=len(data.names)) for each in labels]
-        weights, theirs = counts[1][labels[0]] / counts[0][labels[0]], theirs[counts[0][labels[1]] > 0]
-    if not len(theirs):
-        return None
+        if (comparable := counts[0][labels[1]] > 0).any():
+            weights, theirs = counts[1][labels[0]] / counts[0][labels[0]], theirs[comparable]
     first = share(float(np.average(own, weights=weights)), round(weights.sum() ** 2 / (weights**2).sum()))
     return {"first": first, "second": estimate(theirs), "drop": first["value"] - float(theirs.mean())}

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, ndtri
 
 from imgcls.checks.scored import Result, Scored, estimate, marks, scores_for, trivial_mark
 from imgcls.classifier import Classifier
@@ -14,7 +14,7 @@ from imgcls.data.preprocessing import prepared_array
 from imgcls.data.tables.columns import named_like
 from imgcls.decisions import offsets, probabilities
 
-BORDER, CORNER = 1 / 6, 1 / 6  # of a side
+BORDER = 1 / 6  # of a side
 PATCHES = 4  # along a side, to shuffle
 CELLS = 8  # along a side; a mask of an occlusion map covers 2×2
 MOST_TEMPLATES = 20
@@ -22,17 +22,11 @@ MOST_TEMPLATES = 20
 
 def regions(classifier: Classifier, split: Split) -> Result:
     """The marks with parts of the image hidden or moved, and how often the answer follows another image's corners."""
-    spec, images, targets = (
-        classifier.spec,
-        prepared_array(split, classifier.spec.preprocessing),
-        split.labels.toarray(),
-    )
-    fill, random = images.mean(axis=(0, 1, 2)).astype(np.uint8), np.random.default_rng(0)
-    inner = [_inside(side, BORDER) for side in images.shape[1:3]]
-    centre, corners = (
-        np.outer(*inner)[..., None],
-        np.outer(*(~_inside(side, CORNER) for side in images.shape[1:3]))[..., None],
-    )
+    spec, targets, random = classifier.spec, split.labels.toarray(), np.random.default_rng(0)
+    images = prepared_array(split, spec.preprocessing)
+    fill = images.mean(axis=(0, 1, 2)).astype(np.uint8)
+    rows, columns = (_inside(side) for side in images.shape[1:3])
+    centre, corners = np.outer(rows, columns)[..., None], np.outer(~rows, ~columns)[..., None]
     donors = _donors(targets, random)
     versions: dict[str, Iterable[np.ndarray]] = {
         "clean": images,
@@ -43,12 +37,20 @@ def regions(classifier: Classifier, split: Split) -> Result:
             np.where(corners, images[donor], image) for image, donor in zip(images, donors, strict=True)
         ),
     }
-    scores = dict(
-        zip(versions, np.split(scores_for(classifier, itertools.chain(*versions.values())), len(versions)), strict=True)
-    )
+    joined = scores_for(classifier, itertools.chain(*versions.values()))
+    scores = dict(zip(versions, np.split(joined, len(versions)), strict=True))
     found = {name: estimate(marks(spec, each, targets)) for name, each in scores.items()}
     before, after = (marks(spec, scores[name], targets[donors]) for name in ("clean", "corners_swapped"))
-    return found | {"follows_corners": estimate((after - before).clip(0)), "trivial": trivial_mark(spec, targets)}
+    follows, givers = (after - before).clip(0), targets[donors] >= 0.5
+    # A stamp may be on one class alone. The worst of many is judged by a wider interval.
+    classes = np.flatnonzero(givers.any(axis=0))
+    strict = float(-ndtri(0.025 / max(len(classes), 1)))
+    by_class = [{"class": spec.classes[each].name} | estimate(follows[givers[:, each]], strict) for each in classes]
+    return found | {
+        "follows_corners": estimate(follows),
+        "follows_corners_most": max(by_class, key=lambda each: each["low"], default=None),
+        "trivial": trivial_mark(spec, targets),
+    }
 
 
 def occlusion_maps(classifier: Classifier, split: Split) -> list[Result]:
@@ -111,8 +113,8 @@ def shape_bias(data: Scored) -> Result | None:
     return estimate((answers == shape)[decided]) | {"conflicts": int(conflict.sum())} if decided.any() else None
 
 
-def _inside(side: int, margin: float) -> np.ndarray:
-    edge = max(round(margin * side), 1)
+def _inside(side: int) -> np.ndarray:
+    edge = max(round(BORDER * side), 1)
     return (edge <= np.arange(side)) & (np.arange(side) < side - edge)
 
 

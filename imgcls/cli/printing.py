@@ -87,7 +87,8 @@ def comparison(cells: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
 
 def winner(best: Mapping[str, Any], metric: str) -> str:
     scores = [f"{name} {metric} {text(best[name].get(metric))}" for name in ("validation", "test") if best[name]]
-    return f"Best: {text(best['variant'])}, with {' and '.join(scores)}. Its run is {text(best['path'])}."
+    run = f"Its refit failed: {text(best['error'])}" if best["error"] else f"Its run is {text(best['path'])}."
+    return f"Best: {text(best['variant'])}, with {' and '.join(scores)}. {run}"
 
 
 def findings(found: Sequence[Mapping[str, Any]], page: str) -> str:

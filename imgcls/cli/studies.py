@@ -72,10 +72,13 @@ def report(
     other: Annotated[str | None, typer.Option(metavar="SOURCE", help="A second data set of the same classes.")] = None,
     unknown: Annotated[str | None, typer.Option(metavar="SOURCE", help="Images of none of the classes.")] = None,
     samples: Annotated[int | None, typer.Option(metavar="N", min=1, help="Images for the costly checks.")] = None,
+    training_samples: Annotated[int | None, typer.Option(metavar="N", min=1, help="Training labels to judge.")] = None,
     csv: Annotated[str | None, typer.Option(metavar="FILE.csv", help="Save the suspect labels.")] = None,
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Check whether a model can be trusted, and write the evidence into one HTML page."""
-    results = imgcls.report(model, data, out, split, other, unknown, samples, csv, context.obj, trust_code)
+    results = imgcls.report(
+        model, data, out, split, other, unknown, samples, training_samples, csv, context.obj, trust_code
+    )
     print(json.dumps(results) if as_json else printing.findings(results["findings"], out))

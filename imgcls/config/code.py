@@ -111,22 +111,17 @@ def _parts(reference: str) -> tuple[str, ...]:
 
 
 def _trust_file(path: Path) -> str:
-    """The digest leaves out `get_config`, so code may share a file with a config that grows."""
+    """The digest leaves out a `get_config` that nothing calls, so code may share a file with a config that grows."""
     source = path.read_bytes()
     try:
         tree = ast.parse(source, str(path))
     except SyntaxError as error:
         raise UserError(f"{path}, line {error.lineno}: {error.msg}.") from error
     lines = source.splitlines()
-    kept = [
-        line.rstrip()
-        for node in tree.body
-        if getattr(node, "name", "") != "get_config"
-        for line in lines[
-            min(each.lineno for each in [node, *getattr(node, "decorator_list", ())]) - 1 : node.end_lineno
-        ]
-    ]
-    digest = hashlib.sha256(b"\n".join(kept)).hexdigest()[:16]
+    if not any(isinstance(node, ast.Name) and node.id == "get_config" for node in ast.walk(tree)):
+        for node in [each for each in reversed(tree.body) if getattr(each, "name", "") == "get_config"]:
+            del lines[node.lineno - 1 : node.end_lineno]
+    digest = hashlib.sha256(b"\n".join(lines).strip()).hexdigest()[:16]
     trusted[digest] = path, source
     return digest
 

@@ -1,4 +1,4 @@
-"""Every key of a config, with its type, range and default. docs/configs.md explains them."""
+"""Every key of a config, with its type, range and default. docs/configs.md explains them, or says where."""
 
 import re
 from collections.abc import Mapping

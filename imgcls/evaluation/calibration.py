@@ -1,6 +1,7 @@
 """Fit a temperature and thresholds to held-out scores. Each is kept only if it helps on scores that it has not seen."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -12,18 +13,24 @@ from imgcls.spec import Calibration
 
 LEAST_EXAMPLES = 100
 LEAST_OF_EACH_KIND = 10  # positives and negatives, for a label's threshold
+LEAST_GAIN = 0.05  # of a threshold over giving the label to every image
 FOLDS = 5
 MOST_CERTAINTIES = 1000
 MOST_SCORES = 2**22
 
 # Of a decision, from its true positives, its false positives, and the numbers of positives and of negatives.
-Merit = Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]
-LABEL_F1: Merit = lambda hits, alarms, positives, _: 2 * hits / (hits + alarms + positives)  # noqa: E731
+Merit = Callable[[Any, Any, int, int], Any]
+
+
+def _label_f1(hits: Any, alarms: Any, positives: int, _: int) -> Any:
+    return 2 * hits / (hits + alarms + positives)
+
+
 BINARY_MERITS: dict[str, Merit] = {
     "top1": lambda hits, alarms, *_: hits - alarms,
     "balanced_accuracy": lambda hits, alarms, positives, negatives: hits / positives - alarms / negatives,
     "f1": lambda hits, alarms, positives, negatives: (
-        LABEL_F1(hits, alarms, positives, 0) + LABEL_F1(negatives - alarms, positives - hits, negatives, 0)
+        _label_f1(hits, alarms, positives, 0) + _label_f1(negatives - alarms, positives - hits, negatives, 0)
     ),
 }
 
@@ -34,7 +41,7 @@ def sample_size(classes: int) -> int:
 
 
 def calibrate(task: Task, scores: np.ndarray, targets: np.ndarray, metric: str = "top1") -> Calibration:
-    """A binary task's threshold serves `metric`, and those of a multi-label task each label's F1."""
+    """A binary task's threshold serves `metric`, and those of a multi-label task each label's F1, or `exact_match`."""
     scores, temperature, thresholds = scores.astype(np.float64), 1.0, None
     if len(scores) >= LEAST_EXAMPLES:
         unseen = scores.copy()
@@ -45,7 +52,9 @@ def calibrate(task: Task, scores: np.ndarray, targets: np.ndarray, metric: str =
         scores /= temperature
         if task != "multiclass":
             margins, truth = (scores, targets) if task == "multilabel" else (np.diff(scores), targets[:, 1:])
-            merit = LABEL_F1 if task == "multilabel" else BINARY_MERITS.get(metric, BINARY_MERITS["top1"])
+            merit = BINARY_MERITS.get(metric, BINARY_MERITS["top1"])
+            if task == "multilabel" and metric != "exact_match":
+                merit = _label_f1
             cuts = np.array([_threshold(*pair, merit) for pair in zip(margins.T, truth.T >= 0.5, strict=True)])
             thresholds = tuple(expit(cuts.clip(-30, 30)).tolist()) if cuts.any() else None
     seen = certainty(task, scores)[np.random.default_rng(0).permutation(len(scores))[:MOST_CERTAINTIES]]
@@ -84,7 +93,8 @@ def _threshold(margins: np.ndarray, truth: np.ndarray, merit: Merit) -> float:
     new, old = (
         merit((each >= 0)[truth].sum(), (each >= 0)[~truth].sum(), positives, negatives) for each in (unseen, margins)
     )
-    return _best_cut(margins, truth, merit) if new > old else 0.0
+    always = merit(positives, negatives, positives, negatives)  # by F1, always saying yes beats never saying it
+    return _best_cut(margins, truth, merit) if new > max(old, always + LEAST_GAIN) else 0.0
 
 
 def _best_cut(margins: np.ndarray, truth: np.ndarray, merit: Merit) -> float:

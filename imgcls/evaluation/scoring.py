@@ -1,5 +1,6 @@
 """Pass every example of a split through a classifier, exactly once."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -10,9 +11,14 @@ from imgcls.config import code
 from imgcls.config.schema import Eval
 from imgcls.data.dataset import Split
 from imgcls.decisions import is_right, offsets, probabilities
-from imgcls.errors import UserError
+from imgcls.errors import UserError, listing
 from imgcls.evaluation.metrics import Metrics, multilabel_metrics, single_label_metrics
 from imgcls.spec import Spec
+
+TAKEN_NAMES = (
+    "top[1-5]|loss|ece|precision|recall|f1|balanced_accuracy|roc_auc|pr_auc|map|exact_match|"
+    "task|count|skipped|split|trained_on|class_names|per_class|confusion"
+)
 
 
 def evaluate(classifier: Classifier, split: Split, images: Iterable[np.ndarray | None] | None = None) -> Metrics:
@@ -44,8 +50,7 @@ def assess(spec: Spec, split: Split, scores: Iterable[np.ndarray], options: Eval
 
     metrics = judge(spec, split, noted())
     if options.function:
-        own = own_metrics(options, probabilities(spec.task, np.concatenate(kept)), split.labels.toarray())
-        metrics |= {f"own_{name}" if name in metrics else name: value for name, value in own.items()}
+        metrics |= own_metrics(options, probabilities(spec.task, np.concatenate(kept)), split.labels.toarray())
     return metrics, np.concatenate(answers)
 
 
@@ -53,6 +58,8 @@ def own_metrics(options: Eval, predicted: np.ndarray, targets: np.ndarray) -> Me
     found = code.load(str(options.function), options.arguments, 2)(predicted, targets)
     if not isinstance(found, dict) or any(np.ndim(value) for value in found.values()):
         raise UserError(f"{code.shown(options.function)} must give a dict from names to numbers.")
+    if taken := sorted(filter(re.compile(TAKEN_NAMES).fullmatch, map(str, found))):
+        raise UserError(f"{code.shown(options.function)} gives {listing(taken)}, as imgcls does. Choose another name.")
     return {str(name): float(value) if np.isfinite(value) else None for name, value in found.items()}
 
 

@@ -17,6 +17,7 @@ from imgcls.experiments.sweeps import folder
 from imgcls.files import PathLike, any_path, read_json
 
 NO_DIFFERENCE = ("seed", "data.fold", "log.*", "checkpoint.*")
+INITIAL_WEIGHTS = "weights of init"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Contender:
 
 def settings(run: Run) -> dict[str, Any]:
     values = flatten(run.config.model_dump(mode="json"))
+    values[INITIAL_WEIGHTS] = run.started_from and run.started_from["sha256"][:8]
     for key in [key for key, value in values.items() if key.endswith("arguments") and value]:
         values |= {f"{key}.{name}": each for name, each in values.pop(key).items()}
     return {key: value for key, value in values.items() if not any(fnmatch(key, each) for each in NO_DIFFERENCE)}
@@ -127,7 +129,10 @@ def _of_sweep(path: Path, prefix: str) -> Iterator[Contender]:
                 contender.problems.append(
                     (folder.note_of(path, "failures", trial) or {}).get("error", "it has not finished")
                 )
-        for final in variant.finals:
-            if note := folder.note_of(path, "tests", final):
-                contender.scores["test"].append(Score(open_run(path / final.folder), "test", **note))
+        notes = [folder.note_of(path, "tests", final) for final in variant.finals]
+        for final, note in zip(variant.finals, notes, strict=True):
+            if note and all(notes) and is_run(path / final.folder):
+                contender.scores["test"].append(
+                    Score(open_run(path / final.folder), "test", note["metrics"], note["outcomes"])
+                )
         yield contender

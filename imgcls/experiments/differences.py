@@ -1,7 +1,7 @@
 """The difference between two contenders' scores, with its 95% confidence interval."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,13 +28,13 @@ def same_examples(first: Sequence[Score], second: Sequence[Score]) -> bool:
 
 def difference(scores: Sequence[Score], baseline: Sequence[Score], metric: str) -> Difference:
     """Both must be on the same examples."""
-    parts = [_by_examples(each, metric) for each in (scores, baseline)]
+    parts = [_means(each, metric, lambda score: score.examples[0]) for each in (scores, baseline)]
     if len(parts[0]) > 1:
-        gaps = [np.mean(parts[0][key]) - np.mean(parts[1][key]) for key in parts[0]]
+        gaps = [parts[0][key] - parts[1][key] for key in parts[0]]
         # Folds share most of their training data, so their scores vary too little (Nadeau and Bengio, 2003).
         variance = float(np.var(gaps, ddof=1)) * (1 / len(gaps) + 1 / (len(gaps) - 1))
         return Difference(float(np.mean(gaps)), _margin([(variance, len(gaps) - 1)]), True)
-    ours, theirs = ({score.run.config.seed: score.metrics[metric] for score in each} for each in (scores, baseline))
+    ours, theirs = (_means(each, metric, lambda score: score.run.config.seed) for each in (scores, baseline))
     samples = [list(ours.values()), list(theirs.values())]
     mean = float(np.mean(samples[0]) - np.mean(samples[1]))
     if ours.keys() == theirs.keys():
@@ -50,11 +50,11 @@ def difference(scores: Sequence[Score], baseline: Sequence[Score], metric: str) 
     return Difference(mean, _margin(noises), covers_training)
 
 
-def _by_examples(scores: Sequence[Score], metric: str) -> dict[bytes, list[float]]:
-    found: dict[bytes, list[float]] = {}
+def _means(scores: Sequence[Score], metric: str, key: Callable[[Score], Hashable]) -> dict[Hashable, float]:
+    found: dict[Hashable, list[float]] = {}
     for score in scores:
-        found.setdefault(score.examples[0], []).append(score.metrics[metric])
-    return found
+        found.setdefault(key(score), []).append(score.metrics[metric])
+    return {name: float(np.mean(values)) for name, values in found.items()}
 
 
 def _noise(values: Sequence[float] | np.ndarray) -> Noise:

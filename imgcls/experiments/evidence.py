@@ -2,29 +2,23 @@
 
 import dataclasses
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from imgcls.classifier import Classifier, weights_digest
-from imgcls.config.architectures import PIXELS, encoder_of, is_baseline
+from imgcls.classifier import Classifier
+from imgcls.config.architectures import resizable
 from imgcls.data.checks import check_split
 from imgcls.data.classes import matches
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.sources import Source, open_source, unlabelled
-from imgcls.errors import UserError
+from imgcls.errors import UserError, listing
 from imgcls.evaluation.features import features_of
 from imgcls.evaluation.scoring import scores_of
 from imgcls.experiments.examples import examples_to_score
-from imgcls.experiments.opening import OWN_SOURCE, Model, model_of, open_model
-from imgcls.experiments.run_folder import SUMMARY, open_run
+from imgcls.experiments.lineage import never_learnt, origin_model
+from imgcls.experiments.opening import OWN_SOURCE, Model, model_of
+from imgcls.experiments.run_folder import open_run
 from imgcls.experiments.sweeps import folder
-from imgcls.files import read_json
-
-
-class Second(NamedTuple):
-    shared: Split  # of the model's classes, and labelled by them
-    foreign: Split | None  # of other classes
 
 
 def training_split(model: Model, data: Source | None) -> Split:
@@ -37,7 +31,7 @@ def training_split(model: Model, data: Source | None) -> Split:
             if data is None:
                 raise
         found = examples_to_score(model, data, "train")[1].splits["train"]
-        recorded = np.isin(found.identities(), np.array(model.run.recorded("train")["digests"], np.uint64))
+        recorded = np.isin(found.identities(), model.run.training_digests())
         if not recorded.any():
             raise UserError("The images that the run was trained on are no longer at hand.")
         return found.take(np.flatnonzero(recorded))
@@ -46,24 +40,21 @@ def training_split(model: Model, data: Source | None) -> Split:
     return examples_to_score(model, data, "train")[1].splits["train"]
 
 
-def second_source(model: Model, source: Source, most: int) -> Second:
-    """A sample of the source's last split, divided by whether the model has its classes."""
+def second_source(model: Model, source: Source, most: int) -> tuple[Split, list[str]]:
+    """A sample of the source's last split, labelled by the model's classes; and the classes that the model lacks."""
     whole = _last_split(model, source, most)
     (split,), found = whole.splits.values(), matches([entry.key for entry in whole.classes], model.spec.classes)
-    has = np.array([len(numbers) == 1 for numbers in found], bool)
-    foreign = split.labels @ ~has > 0
-    shared = ~foreign if model.spec.task != "multilabel" else (split.labels @ has > 0) | ~foreign
+    has, multilabel = np.array([len(numbers) == 1 for numbers in found], bool), model.spec.task == "multilabel"
+    if not (split.labels @ has).any():
+        names = listing(entry.name for entry in model.spec.classes)
+        raise UserError(f"The second source has none of the model's classes, {names}. Did you mean --unknown?")
+    if whole.task == "multilabel" and not multilabel:
+        raise UserError("The second source has several labels an image, and the model gives one.")
     labels = (split.labels * has).tocsr()
     labels.eliminate_zeros()
-    kept = dataclasses.replace(split, labels=labels).take(np.flatnonzero(shared))
-    if not len(kept) or not whole.classes:
-        raise UserError(
-            "The second source has none of the model's classes. To use it as unknown images, give --unknown."
-        )
-    if model.spec.task != "multilabel" and whole.task == "multilabel":
-        raise UserError("The second source has several labels an image, and the model gives one.")
-    renumbered = dataclasses.replace(whole, splits={"other": kept}).with_classes(model.spec.classes).splits["other"]
-    return Second(renumbered, split.take(np.flatnonzero(~shared)) if not shared.all() else None)
+    kept = dataclasses.replace(split, labels=labels).take(np.flatnonzero(multilabel | (split.labels @ ~has == 0)))
+    lacking = [entry.name for entry, is_there in zip(whole.classes, has, strict=True) if not is_there]
+    return dataclasses.replace(whole, splits={"other": kept}).with_classes(model.spec.classes).splits["other"], lacking
 
 
 def unknown_images(model: Model, source: Source, most: int) -> Split:
@@ -72,18 +63,22 @@ def unknown_images(model: Model, source: Source, most: int) -> Split:
 
 def unseeing_features(model: Model, classifier: Classifier, train: Split, trust_code: bool) -> np.ndarray:
     """Features of `train` from the model, or from what it began as, if that never learnt these images' labels."""
-    if _never_saw(model, train, trust_code):
+    if model.is_published:
+        raise UserError("This model knows these classes, so it may have been trained on these very images.")
+    if never_learnt(model, train, trust_code):
         return features_of(classifier, train)
-    if (origin := _origin(model, trust_code)) and _never_saw(origin, train, trust_code):
-        spec = origin.spec.model_copy(update={"preprocessing": classifier.spec.preprocessing})
-        shape = model.run.started_from["architecture"] if model.run and model.run.started_from else spec.architecture
-        return features_of(
-            dataclasses.replace(origin, spec=spec.model_copy(update={"architecture": shape})).classifier(), train
+    origin = origin_model(model, trust_code)
+    if not (origin and never_learnt(origin, train, trust_code)):
+        raise UserError(
+            "The model's features have learnt these labels, or may have, so they cannot judge them. "
+            "Report on the run of a probe of published weights, or on a sweep with --folds."
         )
-    raise UserError(
-        "The model's features have learnt these labels, so they cannot judge them. Report on a probe of the same data, "
-        "or on a sweep with --folds."
-    )
+    pixels = origin.spec.preprocessing
+    resized = {
+        "preprocessing": classifier.spec.preprocessing,
+        "architecture": resizable(origin.spec.architecture, pixels.image_size),
+    }
+    return features_of(dataclasses.replace(origin, spec=origin.spec.model_copy(update=resized)).classifier(), train)
 
 
 def fold_scores(sweep: Path, train: Split) -> np.ndarray | None:
@@ -98,32 +93,6 @@ def fold_scores(sweep: Path, train: Split) -> np.ndarray | None:
         if len(held):
             scores[held] = np.concatenate(list(scores_of(model_of(run).classifier(), train.take(held))))
     return scores
-
-
-def _never_saw(model: Model, train: Split, trust_code: bool) -> bool:
-    shape, run = encoder_of(model.spec.architecture), model.run
-    if shape == PIXELS or is_baseline(shape) or shape["family"] == "linear" or model.is_published:
-        return True
-    if not run:
-        return False
-    learnt = not (run.path / SUMMARY).exists() or read_json(run.path / SUMMARY)["weights"]["step"] > 0
-    if learnt and np.isin(train.identities(), np.array(run.recorded("train")["digests"], np.uint64)).any():
-        return False
-    if not run.started_from or run.started_from["revision"]:
-        return True
-    origin = _origin(model, trust_code)
-    return bool(origin and _never_saw(origin, train, trust_code))
-
-
-def _origin(model: Model, trust_code: bool) -> Model | None:
-    """The MODEL that a run began as, if it is still there and the same."""
-    if not (model.run and (about := model.run.started_from)):
-        return None
-    try:
-        origin = open_model(about["model"], trust_code)
-        return origin if weights_digest(origin.variables()) == about["sha256"] else None
-    except UserError:
-        return None
 
 
 def _last_split(model: Model, source: Source, most: int) -> Dataset:

@@ -5,7 +5,7 @@ import dataclasses
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,10 +21,12 @@ from imgcls.experiments.contenders import curves
 from imgcls.experiments.examples import examples_to_score, provenance
 from imgcls.experiments.opening import Model
 from imgcls.experiments.using import classifier_for
+from imgcls.sharing import sharing
 from imgcls.spec import Spec
 
 # Sizes of samples for images of 224×224. Smaller images get up to ten times as many.
 COSTLY_SAMPLE, SOURCE_SAMPLE, TRAINING_SAMPLE = 128, 1000, 5000
+COSTLY_PASSES = 32  # through the model, for each image of the costly sample
 MOST_SCORES, MOST_FEATURES = 2**26, 2**27
 MAPS, CURVE_POINTS = 8, 300
 
@@ -36,74 +38,103 @@ class Examination:
     splits: dict[str, Split]  # `scored`, and `train` if it was found
 
 
-def examine(
-    model: Model,
-    data: Source | None,
-    split: str | None,
-    other: Source | None,
-    unknown: Source | None,
-    samples: int | None,
-    sweep: Path | None,
-    trust_code: bool,
-) -> Examination:
+class Request(NamedTuple):
+    """See `imgcls.report`. `sweep` is the folder of one whose winner the model is."""
+
+    data: Source | None
+    split: str | None
+    other: Source | None
+    unknown: Source | None
+    samples: int | None
+    training_samples: int | None
+    sweep: Path | None
+    trust_code: bool
+
+
+def examine(model: Model, request: Request) -> Examination:
     model.spec.require_classes()
-    name, dataset = examples_to_score(model, data, split)
-    (whole,), times = dataset.splits.values(), min(max(224**2 // math.prod(model.spec.preprocessing.image_size), 1), 10)
-    second = evidence.second_source(model, other, SOURCE_SAMPLE * times) if other is not None else None
-    strangers = evidence.unknown_images(model, unknown, SOURCE_SAMPLE * times) if unknown is not None else None
-    strangers = strangers or (second.foreign if second else None)
-    classifier, skipped = classifier_for(model, dataset), dict[str, str]()
-    own = checks.scored(classifier, whole.sample(MOST_SCORES // len(model.spec.classes)))
+    name, dataset = examples_to_score(model, request.data, request.split)
+    whole, skipped = dataset.splits[name], dict[str, str]()
+    times = min(max(224**2 // math.prod(model.spec.preprocessing.image_size), 1), 10)
+    second = None if request.other is None else evidence.second_source(model, request.other, SOURCE_SAMPLE * times)
+    unknown = (
+        None if request.unknown is None else evidence.unknown_images(model, request.unknown, SOURCE_SAMPLE * times)
+    )
     train = None
     with _noting(skipped, "training_data"):
         if name == "train":
             raise UserError("The split that is scored is the training split.")
-        train = evidence.training_split(model, data)
-    trained = np.array(model.run.recorded("train")["digests"], np.uint64) if model.run else None
-    costly = own.split.sample(samples or COSTLY_SAMPLE * times)
-    lines = curves(model.run) if model.run else []
+        train = evidence.training_split(model, request.data)
+
+    classifier = classifier_for(model, dataset)
+    own = checks.scored(classifier, whole.sample(MOST_SCORES // len(model.spec.classes)))
+    affordable = np.clip((len(whole) + len(train or ())) // COSTLY_PASSES, COSTLY_SAMPLE, COSTLY_SAMPLE * times)
     results = {
+        **_about(model, name, own, len(whole)),
+        **_of_scores(own),
+        **_of_images(classifier, own.split.sample(request.samples or affordable)),
+        **dict.fromkeys(["shift", "near_duplicates", "novelty"]),
+        "labels": {"scored": None, "train": None},
+        "sources": {"train": None, "other": None},
+        "skipped": skipped,
+    }
+    with _noting(skipped, "scored_labels"):
+        results["labels"]["scored"] = _held_out_labels(model, name, own)
+    featured, reference = (own.features, own.split.take(own.featured)), None
+    if train:
+        most = min(TRAINING_SAMPLE * times, MOST_FEATURES // own.features.shape[1], MOST_SCORES // len(own.names))
+        sample = train.sample(request.training_samples or most)
+        # A network's features come from the cache on disk for any part of a sample, and a baseline's only for all.
+        few = sample if classifier.encode else sample.sample(SOURCE_SAMPLE * times)
+        with sharing():
+            with _noting(skipped, "train_labels"):
+                found = _training_labels(model, classifier, sample, request)
+                results["labels"]["train"] = found | {"available": len(train)}
+            reference = features_of(classifier, few)
+        results["sources"]["train"] = checks.sources_apart(featured, (reference, few))
+        results["near_duplicates"] = checks.near_duplicates(own.split, train, classifier.spec.preprocessing.bit_depth)
+    if second:
+        theirs = checks.scored(classifier, second[0])
+        results["shift"] = checks.shift(own, theirs) | {"unmatched_classes": second[1]}
+        results["sources"]["other"] = checks.sources_apart(featured, (theirs.features, second[0].take(theirs.featured)))
+    if unknown:
+        results["novelty"] = checks.novelty(own, checks.scored(classifier, unknown), reference)
+    return Examination(results, classifier, {"scored": own.split} | ({"train": train} if train else {}))
+
+
+def _about(model: Model, name: str, own: Scored, available: int) -> dict[str, Any]:
+    run = model.run
+    chosen_on = run.recorded("validation")["digests"] if run and "validation" in run.splits else []
+    return {
         "task": own.spec.task,
-        **provenance(name, own.split, trained),
+        "kind": "run" if run else "published" if model.is_published else "export",
+        **provenance(name, own.split, run.training_digests() if run else None),
+        "validated_on": int(np.isin(own.split.identities(), np.array(chosen_on, np.uint64)).sum()),
         "count": len(own.split),
-        "available": len(whole),
+        "available": available,
+        "learning_curves": _curves(curves(run) if run else []),
+    }
+
+
+def _of_scores(own: Scored) -> dict[str, Any]:
+    return {
         "mark": estimate(own.marks) | {"trivial": trivial_mark(own.spec, own.targets)},
-        "quality": checks.quality(own, train.class_counts() / len(train) if train else None),
-        "learning_curves": _curves(lines),
+        "quality": checks.quality(own),
         "confusions": checks.confusions(own),
         "precision_recall": checks.precision_recall(own),
         "groups": checks.by_group(own),
         "reliability": checks.reliability(own),
         "coverage": checks.coverage(own),
-        "robustness": checks.robustness(classifier, costly),
-        "regions": checks.regions(classifier, costly),
-        "occlusion_maps": checks.occlusion_maps(classifier, costly.sample(MAPS)),
         "shape_bias": checks.shape_bias(own),
-        "labels": {"scored": None, "train": None},
-        **dict.fromkeys(["shift", "near_duplicates", "novelty"]),
-        "sources": {"train": None, "other": None},
-        "skipped": skipped,
     }
-    featured, reference = (own.features, own.split.take(own.featured)), None
-    with _noting(skipped, "scored_labels"):
-        results["labels"]["scored"] = _held_out_labels(own, trained)
-    if train:
-        most = min(TRAINING_SAMPLE * times, MOST_FEATURES // own.features.shape[1], MOST_SCORES // len(own.names))
-        sample, few = train.sample(most), train.sample(min(SOURCE_SAMPLE * times, most))
-        with _noting(skipped, "train_labels"):
-            results["labels"]["train"] = _training_labels(model, classifier, sample, sweep, trust_code)
-        reference = features_of(classifier, few)
-        results["sources"]["train"] = checks.sources_apart(featured, (reference, few))
-        results["near_duplicates"] = checks.near_duplicates(own.split, train, classifier.spec.preprocessing.bit_depth)
-    if second:
-        theirs = checks.scored(classifier, second.shared)
-        results["shift"] = checks.shift(own, theirs)
-        results["sources"]["other"] = checks.sources_apart(
-            featured, (theirs.features, theirs.split.take(theirs.featured))
-        )
-    if strangers:
-        results["novelty"] = checks.novelty(own, checks.scored(classifier, strangers), reference)
-    return Examination(results, classifier, {"scored": own.split} | ({"train": train} if train else {}))
+
+
+def _of_images(classifier: Classifier, sample: Split) -> dict[str, Any]:
+    return {
+        "robustness": checks.robustness(classifier, sample),
+        "regions": checks.regions(classifier, sample),
+        "occlusion_maps": checks.occlusion_maps(classifier, sample.sample(MAPS)),
+    }
 
 
 @contextlib.contextmanager
@@ -114,9 +145,11 @@ def _noting(skipped: dict[str, str], name: str) -> Iterator[None]:
         skipped[name] = str(error)
 
 
-def _held_out_labels(own: Scored, trained: np.ndarray | None) -> dict[str, Any]:
+def _held_out_labels(model: Model, name: str, own: Scored) -> dict[str, Any]:
     """A few votes say too little about how sure one can be, so a kNN's features judge in its place."""
-    unseen = ~np.isin(own.split.identities(), [] if trained is None else trained)
+    unseen = np.full(len(own.split), name != "train")
+    if model.run:
+        unseen = ~np.isin(own.split.identities(), model.run.training_digests())
     if own.spec.architecture["family"] != "knn":
         return _suspects(own.spec, own.split.take(np.flatnonzero(unseen)), own.scores[unseen], "the model's scores")
     kept = unseen[own.featured]
@@ -125,22 +158,19 @@ def _held_out_labels(own: Scored, trained: np.ndarray | None) -> dict[str, Any]:
     return _suspects(own.spec, split, scores, "a linear model of its features, out of fold")
 
 
-def _training_labels(
-    model: Model, classifier: Classifier, train: Split, sweep: Path | None, trust_code: bool
-) -> dict[str, Any]:
-    if sweep and (scores := evidence.fold_scores(sweep, train)) is not None:
-        return _suspects(classifier.spec, train, scores, "the sweep's runs, out of fold")
-    scores = checks.out_of_fold_scores(
-        classifier.spec, train, evidence.unseeing_features(model, classifier, train, trust_code)
-    )
-    return _suspects(
-        classifier.spec, train, scores, "a linear model, out of fold, of features that never saw these labels"
-    )
+def _training_labels(model: Model, classifier: Classifier, train: Split, request: Request) -> dict[str, Any]:
+    """A sweep refuses an `init` that has learnt its folds."""
+    spec = classifier.spec
+    if request.sweep and (scores := evidence.fold_scores(request.sweep, train)) is not None:
+        return _suspects(spec, train, scores, "the sweep's runs, out of fold")
+    features = evidence.unseeing_features(model, classifier, train, request.trust_code)
+    judge = "a linear model, out of fold, of features that never saw these labels"
+    return _suspects(spec, train, checks.out_of_fold_scores(spec, train, features), judge)
 
 
 def _suspects(spec: Spec, split: Split, scores: np.ndarray | None, judge: str) -> dict[str, Any]:
     if scores is None or not (found := checks.suspect_labels(spec, split, scores)):
-        raise UserError("There are too few images that the model has not been trained on.")
+        raise UserError("It needs 30 images, of several classes, that the model has not been trained on.")
     return {"judge": judge} | found
 
 

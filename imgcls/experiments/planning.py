@@ -17,6 +17,7 @@ from imgcls.data.dataset import Dataset
 from imgcls.data.sources import Source, open_source, source_name
 from imgcls.data.splitting import groups_across_splits, make_splits
 from imgcls.errors import UserError, listing
+from imgcls.experiments.lineage import learnt_images
 from imgcls.experiments.opening import Model, model_name, trust
 from imgcls.experiments.origins import Origin, find_origin
 from imgcls.experiments.run_folder import refuse_changes, run_in
@@ -44,6 +45,7 @@ class Plan:
     job: "Job | None" = None  # None for a baseline
     few_shot: "Trials | None" = None
     seconds: float = 0.0
+    leaked: dict[str, int] = dataclasses.field(default_factory=dict)  # by split, the images that `init` has learnt
 
     @property
     def metric(self) -> str:
@@ -81,10 +83,10 @@ def make_plan(values: dict[str, Any], source: Source, folder: Path, trust_code: 
     )
     if origin and not init and not set(spec.code) <= set(code.references(values.values())):
         trust(folder, spec, trust_code)
+    leaked = _leaked(init, dataset, trust_code) if init else {}
+    plan = Plan(config, given, dataset, spec, origin, init, leaked=leaked)
     try:
-        plan = (_for_baseline if is_baseline(own_shape) else _for_network)(
-            Plan(config, given, dataset, spec, origin, init)
-        )
+        plan = _for_baseline(plan) if is_baseline(own_shape) else _for_network(plan)
         if config.eval.function:
             own_metric_names(plan)
     except UserError:
@@ -92,6 +94,15 @@ def make_plan(values: dict[str, Any], source: Source, folder: Path, trust_code: 
     except Exception as error:
         raise code.blamed(error) or error from error
     return dataclasses.replace(plan, seconds=time.monotonic() - began)
+
+
+def _leaked(init: Model, dataset: Dataset, trust_code: bool) -> dict[str, int]:
+    learnt, _ = shared("learnt images", init.run and init.run.path, lambda: learnt_images(init, trust_code))
+    held_out = {name: split for name, split in dataset.splits.items() if name != "train"}
+    counts = {name: int(np.isin(split.identities(), learnt).sum()) for name, split in held_out.items()}
+    for name in filter(counts.get, counts):
+        say(f"init was trained on {counts[name]:,} of the {name} images, which flatters their score.")
+    return counts
 
 
 def _for_network(plan: Plan) -> Plan:

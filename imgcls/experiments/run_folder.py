@@ -53,6 +53,9 @@ class Run:
         """A split's `ids`, `digests` and `labelling`, what it `skipped`, and its `origin` among the source's."""
         return read_json(self.path / "splits" / f"{split}.json")
 
+    def training_digests(self) -> np.ndarray:
+        return np.array(self.recorded("train")["digests"], np.uint64)
+
 
 def is_run(path: Path) -> bool:
     stored = read_json(path / "config.json") if (path / "config.json").is_file() else None

@@ -9,7 +9,7 @@ import numpy as np
 from imgcls import files
 from imgcls.config import Overrides, code, flatten, resolve
 from imgcls.data.checks import check, settle_bit_depth
-from imgcls.data.dataset import Dataset
+from imgcls.data.dataset import Dataset, Split
 from imgcls.data.inputs import Images
 from imgcls.data.sources import Source, open_source, source_name
 from imgcls.errors import UserError
@@ -54,17 +54,29 @@ def evaluate(
     opened = open_for(model, data, overrides, trust_code)
     opened.spec.require_classes()
     name, dataset = examples_to_score(opened, data, split)
-    (examples,) = dataset.splits.values()
+    (scored,) = dataset.splits.values()
 
     from imgcls.evaluation.scoring import assess, scores_of
 
-    trained = np.array(opened.run.recorded("train")["digests"], np.uint64) if opened.run else None
+    trained = opened.run.training_digests() if opened.run else None
     classifier, options = classifier_for(opened, dataset), opened.config.eval
     if options.function and not trust_code:
         say(f"The run's own evaluator, {code.shown(options.function)}, is left out without --trust-code.")
         options = options.model_copy(update={"function": None})
-    metrics, _ = assess(classifier.spec, examples, scores_of(classifier, examples), options)
-    return metrics | provenance(name, examples, trained)
+    metrics, _ = assess(classifier.spec, scored, scores_of(classifier, scored), options)
+    return metrics | provenance(name, scored, trained)
+
+
+def examples(
+    model: PathLike,
+    data: Source | None = None,
+    split: str | None = None,
+    overrides: Overrides = None,
+    trust_code: bool = False,
+) -> Split:
+    """What `eval` would score, labelled by the model's classes: for the functions of `imgcls.checks`."""
+    name, dataset = examples_to_score(open_for(model, data, overrides, trust_code), data, split)
+    return dataset.splits[name]
 
 
 def embed(

@@ -2,21 +2,23 @@
 
 import json
 import os
+import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from imgcls.config import code
 from imgcls.config.tasks import METRICS
 from imgcls.errors import UserError, listing, suggestion
-from imgcls.experiments.contenders import Contender, Score, gather, settings
+from imgcls.experiments.contenders import INITIAL_WEIGHTS, Contender, Score, gather, settings
 from imgcls.experiments.differences import COUNTED, difference, same_examples
-from imgcls.experiments.sweeps.folder import direction
+from imgcls.experiments.sweeps.folder import direction, tested_as_winners
 from imgcls.files import PathLike
 from imgcls.reporting import drawing, plots, tables
 
 SPLITS = ("validation", "test")
-SHARES = ("top", "balanced_accuracy", "precision", "recall", "f1", "map", "exact_match", "roc_auc", "pr_auc")
+SHARES = "top[1-5]|balanced_accuracy|precision|recall|f1|map|exact_match|roc_auc|pr_auc"
 
 
 class Comparison(list[dict[str, Any]]):
@@ -37,7 +39,7 @@ class Comparison(list[dict[str, Any]]):
 
     def cells(self) -> list[list[str]]:
         """For people: a header and the rows, less the columns that are empty."""
-        scale, digits = (100, 2) if self.metric.startswith(SHARES) else (1, 4)
+        scale, digits = (100, 2) if re.fullmatch(SHARES, self.metric) else (1, 4)
 
         def number(value: float | None, sign: str = "") -> str:
             return "" if value is None else f"{scale * value:{sign}.{digits}f}"
@@ -86,7 +88,7 @@ def compare(
     metric, names = _metric(metric, finished), [each.name for each in finished]
     if baseline is not None and baseline not in names:
         raise UserError(f"There is no finished {baseline!r} to be the baseline. {suggestion(baseline, names)}")
-    first = finished[names.index(baseline) if baseline else 0]
+    first = finished[names.index(baseline)] if baseline else min(finished, key=lambda each: bool(each.problems))
     keys = _differing(contenders)
     rows = [
         {"name": each.name, **own, **_figures(each, metric), **_against(each, first, split, metric)}
@@ -126,6 +128,8 @@ def _differing(contenders: list[Contender]) -> list[dict[str, Any]]:
     values = [settings(each.runs[0]) if each.runs else usual | each.overrides for each in contenders]
     keys = [key for key in dict.fromkeys(key for each in values for key in each) if _count(values, key) > 1]
     keys = [key for key in keys if not any(other.startswith(f"{key}.") for other in keys)]
+    if len({(each["init"], each[INITIAL_WEIGHTS]) for each in values}) == _count(values, "init"):
+        keys = [key for key in keys if key != INITIAL_WEIGHTS]
     short = [{key: code.shown(each.get(key)) for key in keys} for each in values]
     # Two versions of one file are told apart by their digests.
     return [
@@ -164,8 +168,10 @@ def _against(contender: Contender, baseline: Contender, split: str, metric: str)
     ours, theirs = contender.scores[split], baseline.scores[split]
     if contender is baseline:
         return row | {"verdict": "baseline"}
-    if contender.problems or not (_defined(ours, metric) and _defined(theirs, metric)):
-        return row | {"verdict": "incomplete" if contender.problems else "not ranked: no such score"}
+    if contender.problems or baseline.problems:
+        return row | {"verdict": "incomplete" if contender.problems else "not ranked: incomplete baseline"}
+    if not (_defined(ours, metric) and _defined(theirs, metric)):
+        return row | {"verdict": "not ranked: no such score"}
     if not same_examples(ours, theirs):
         return row | {"verdict": "not ranked: other examples"}
     mean, margin, covers_training = difference(ours, theirs, metric)
@@ -199,13 +205,21 @@ def _notes(
         if each.problems
     ]
     for sweep in dict.fromkeys(each.sweep for each in contenders if each.sweep):
-        tested = [bool(each.scores["test"]) for each in contenders if each.sweep == sweep and not each.problems]
-        if sum(tested) == 1:
-            notes.append(f"In {sweep.name}, only the variant that was best on validation has been tested.")
-        elif any(tested):
-            which = "every variant was" if all(tested) else f"{sum(tested)} variants were"
-            notes.append(f"In {sweep.name}, {which} tested after the sweep had ended. Test scores chose nothing.")
+        notes += _about_testing(sweep, [each for each in contenders if each.sweep == sweep and not each.problems])
+    if any(each.sweep for each in contenders):
+        notes.append("Of trials that share work, such as compiling or searching, the first pays for it in seconds.")
     return notes
+
+
+def _about_testing(sweep: Path, variants: list[Contender]) -> Iterator[str]:
+    tested, winners = [bool(each.scores["test"]) for each in variants], len(tested_as_winners(sweep))
+    if sum(tested) > max(winners, 1) or (any(tested) and not winners):
+        which = "every variant was" if all(tested) else f"{sum(tested)} variants were"
+        yield f"In {sweep.name}, {which} tested after the sweep had ended. Test scores chose nothing."
+    elif winners == 1 and any(tested):
+        yield f"In {sweep.name}, only the variant that was best on validation has been tested."
+    if winners > 1:
+        yield f"{sweep.name} was changed after a test, and {winners} winners have been tested in turn."
 
 
 def _short(count: int | None) -> str:

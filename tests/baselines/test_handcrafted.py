@@ -109,3 +109,9 @@ def test_a_multilabel_task_with_labels_that_are_never_and_always_there(tmp_path)
 def test_mistakes_are_named(name, keys, message):
     with pytest.raises(UserError, match=message):
         imgcls.configs(name, keys)
+
+
+def test_naive_bayes_never_answers_a_class_without_examples(tmp_path):
+    images, labels = stripes(90)
+    data = {"images": images, "labels": labels, "class_names": list("abcd")}
+    assert trained("bovw", tmp_path, data, **{"model.head": "naive_bayes", "model.words": 200})["test"]["top1"] == 1

@@ -9,9 +9,8 @@ from PIL import Image
 
 import imgcls
 from imgcls import checks
-from imgcls.data.checks import check
 from imgcls.reporting.page import findings
-from tests.helpers import encode, read
+from tests.helpers import encode
 
 KEYS = {
     "data.image_size": 24,
@@ -129,7 +128,7 @@ def test_training_labels_are_judged_only_by_what_never_saw_them(tmp_path):
 def test_logits_scaled_by_three(tmp_path, factor, words):
     data = source(blobs(1500, 0, 25), blobs(1500, 1, 25))
     imgcls.train(KEYS | {"data.validation": 0.4}, tmp_path, data)
-    own = checks.scored(imgcls.load(tmp_path), check(read(data), False).splits["test"])
+    own = checks.scored(imgcls.load(tmp_path), imgcls.examples(tmp_path, data))
     found = checks.reliability(dataclasses.replace(own, scores=factor * own.scores))
     (finding,) = findings._calibration({"reliability": found})
     assert (finding.warning, words in finding.text) == (factor != 1, True)
@@ -197,3 +196,14 @@ def test_windows_find_each_class_where_it_is(run, tmp_path):
     assert sorted(path.suffix for path in (tmp_path / "maps").iterdir()) == [".json", ".png"]
     with pytest.raises(imgcls.UserError, match="limit is 5,000"):
         imgcls.locate(run, scene, scales=[50])
+
+
+def test_a_stamp_on_one_class_of_many(tmp_path):
+    def stamped(count, seed):
+        images, labels = blobs(count, seed)
+        labels[::8], images[::8, :3, :3] = 3, 255
+        return images, labels
+
+    results = reported(tmp_path, source(stamped(600, 0), stamped(300, 1)), KEYS | {"train.steps": 300})
+    assert "regions" in warnings_of(results)
+    assert results["regions"]["follows_corners_most"]["class"] == "3"

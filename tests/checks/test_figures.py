@@ -79,9 +79,9 @@ def test_a_tenth_of_labels_flipped_is_found_and_honest_ones_are_not_flagged(task
     assert len(flags) > 0.5 * flipped.sum()
 
 
-def test_a_model_that_knows_nothing_flags_nothing():
+def test_a_model_that_knows_nothing_is_no_judge():
     data = honest(sharpness=12)
-    assert checks.suspect_labels(data.spec, data.split, data.scores[::-1])["flagged"] == 0
+    assert checks.suspect_labels(data.spec, data.split, data.scores[::-1])["too_weak"]
 
 
 def test_numbers_are_grouped_in_quarters_and_names_not_at_all():
@@ -111,3 +111,18 @@ def test_a_corruption_grows_with_its_amount(name, channels):
         for amount in CORRUPTIONS[name][2]
     ]
     assert 0 < changes[0] < changes[1] < changes[2]
+
+
+def test_many_small_groups_raise_no_alarm_and_hide_no_bad_one():
+    right, camera = np.random.default_rng(0).random(1000) < 0.97, np.arange(1000) % 40
+    columns = {"lot": (np.arange(1000) // 5).astype(str).astype(object), "camera": camera.astype(str).astype(object)}
+    for broken, expected in [(-1, []), (23, [("camera", "23")])]:
+        data = made_up(np.eye(2)[1 * (right & (camera != broken))], np.eye(2)[[1] * 1000])
+        found = checks.by_group(dataclasses.replace(data, split=dataclasses.replace(data.split, columns=columns)))
+        worse = [(each["column"], group["group"]) for each in found for group in each["groups"] if group["is_worse"]]
+        assert worse[:1] == expected
+
+
+def test_soft_labels_that_are_predicted_exactly_are_calibrated():
+    targets = np.tile([0.6, 0.4], (200, 1))
+    assert checks.reliability(made_up(np.log(targets), targets))["before"]["ece"] < 1e-6

@@ -115,7 +115,8 @@ def test_a_mistake_in_a_file_is_named(tmp_path, code, message):
 
 
 def test_the_docs_explain_every_key():
-    page = (Path(__file__).parents[2] / "docs/configs.md").read_text()
+    pages = "configs", "baselines", "experiments"
+    page = "".join((Path(__file__).parents[2] / f"docs/{name}.md").read_text() for name in pages)
     assert set(KEYS) <= set(re.findall(r"`([\w.]+)`", page))
 
 

@@ -108,3 +108,11 @@ def test_a_binary_threshold_serves_the_metric(tmp_path):
     answers = [int(each["labels"][0]) for each in imgcls.predict(tmp_path, data["x_test"])]
     assert found == pytest.approx(balanced_accuracy_score(data["y_test"], answers))
     assert found > imgcls.eval(tmp_path, data, overrides={"eval.calibrate": False})["balanced_accuracy"] + 0.1
+
+
+def test_a_label_that_cannot_be_seen_is_not_given_to_every_image():
+    random = np.random.default_rng(0)
+    assert (
+        calibrate("multilabel", random.normal(-2.2, 0.1, (2000, 3)), 1.0 * (random.random((2000, 3)) < 0.1)).thresholds
+        is None
+    )

@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 
 import numpy as np
@@ -12,7 +13,7 @@ from imgcls.data.sources.digits import digits
 from imgcls.experiments.sweeps import trials
 from imgcls.experiments.sweeps.variations import grid_of, variants
 from imgcls.training.step import Learner
-from tests.helpers import TINY, arrays, assert_same_run, logged
+from tests.helpers import TINY, arrays, assert_same_run, logged, noise
 from tests.processes import finished, launcher, started, wait_for
 
 RATES = {"optim.learning_rate": [0.01, 0.1]}
@@ -160,7 +161,7 @@ def test_a_fold_decides_nothing_and_the_refit_is_calibrated_out_of_fold(tmp_path
 
 
 def test_probes_are_swept_too(tmp_path):
-    imgcls.train(TINY | {"model.name": "cnn"}, tmp_path / "first", arrays(60))
+    imgcls.train(TINY | {"model.name": "cnn"}, tmp_path / "first", (noise(30, 8, 8, 3, seed=1), np.arange(30) % 2))
     result = imgcls.sweep(
         "probe",
         tmp_path / "sweep",
@@ -209,3 +210,24 @@ def test_a_killed_sweep_with_a_helper_resumes_and_parts_give_the_same(tmp_path):
 def test_each_shipped_ablation_changes_its_config(name):
     listed = variants(imgcls.config.resolve(name).sweep, {}, 0, 1)
     assert len({imgcls.config.resolve(name, each.overrides).model_dump_json() for each in listed}) == len(listed) > 1
+
+
+def test_an_init_that_has_learnt_the_folds_or_has_changed_is_refused(tmp_path):
+    keys = {"init": tmp_path / "first"}
+    imgcls.train(TINY | {"model.name": "cnn"}, tmp_path / "first", arrays(60))
+    with pytest.raises(UserError, match="init has learnt"):
+        imgcls.sweep("knn", tmp_path / "folds", arrays(60), folds=3, overrides=keys)
+    imgcls.sweep("knn", tmp_path / "sweep", arrays(60), ["model.k=1"], overrides=keys)
+    shutil.rmtree(tmp_path / "first")
+    imgcls.train(TINY | {"model.name": "cnn", "seed": 1}, tmp_path / "first", arrays(60))
+    with pytest.raises(UserError, match="has changed since"):
+        imgcls.sweep("knn", tmp_path / "sweep", arrays(60), ["model.k=1,3"], overrides=keys)
+
+
+def test_a_new_run_is_tested_anew_and_a_second_winner_is_disclosed(tmp_path):
+    wrong = digits() | {"y_test": digits()["y_test"][::-1]}
+    assert imgcls.sweep("knn", tmp_path, wrong, ["model.k=200"], overrides=PIXELS)["best"]["test"]["top1"] < 0.3
+    shutil.rmtree(tmp_path / "trials")
+    assert imgcls.sweep("knn", tmp_path, digits(), ["model.k=200"], overrides=PIXELS)["best"]["test"]["top1"] > 0.8
+    imgcls.sweep("knn", tmp_path, digits(), ["model.k=200,1"], overrides=PIXELS)
+    assert "2 winners have been tested in turn" in imgcls.compare(tmp_path).markdown()

@@ -39,7 +39,7 @@ def test_a_dry_run_needs_no_tools():
 
 def test_a_sweep_is_an_indexed_job_whose_pods_do_not_meet():
     command = launcher("kubernetes", "a", "--image=i", "--gpus=1", "--dry-run")
-    shown = finished([*command, "--parts=3", "--", "sweep"]).stdout
+    shown = finished([*command, "--parts=3", "--", "sweep", "--workdir", "gs://b/sweep"]).stdout
     job = json.loads(shown[shown.index("{") :])["items"][1]
     kubernetes_validate.validate(job, "1.33", strict=True)
     variables = {each["name"]: each for each in job["spec"]["template"]["spec"]["containers"][0]["env"]}
@@ -47,3 +47,4 @@ def test_a_sweep_is_an_indexed_job_whose_pods_do_not_meet():
     assert "valueFrom" in variables["IMGCLS_PART"]
     assert "IMGCLS_COORDINATOR" not in variables
     assert "needs --parts" in finished([*command, "--", "sweep"], 2).stderr
+    assert "must share" in finished([*command, "--parts=3", "--", "sweep", "--workdir=runs/a"], 2).stderr

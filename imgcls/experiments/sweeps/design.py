@@ -22,9 +22,10 @@ from imgcls.experiments.run_folder import HARMLESS, labelling, refuse_other_data
 from imgcls.experiments.sweeps.folder import Entry, Record, Trial
 from imgcls.experiments.sweeps.variations import Variant, grid_of, variants
 from imgcls.experiments.training import divide_cpu
-from imgcls.progress import hushed, say
+from imgcls.progress import say
 
 Grid = Mapping[str, Any] | Iterable[str] | None
+MOST_LEAKED = 0.05  # of the validation images, which stray duplicates stay under
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,12 +54,7 @@ def make_design(
     config: ConfigLike, path: Path, data: Source | None, grid: Grid, overrides: Overrides, trust_code: bool
 ) -> Design:
     fixed, base = flatten(overrides or {}), settle(values_of(config, overrides))
-    options, own_grid = base.sweep, grid_of(grid)
-    if twice := sorted(own_grid.keys() & fixed.keys()) or (
-        data is not None and sorted(own_grid.keys() & {"data.source"})
-    ):
-        raise UserError(f"{listing(twice)} is both set and in the grid. Give one of the two.")
-    axes = {key: values for key, values in grid_of(options.grid).items() if key not in fixed} | own_grid
+    options, axes = _unfixed(base.sweep, grid_of(grid), {*fixed, *(["data.source"] if data is not None else [])})
     seeds = axes.pop("seed", None) or (options.seeds and range(base.seed, base.seed + options.seeds))
     folds = options.folds or base.data.folds
     listed = variants(options, axes, base.seed, len(seeds or [0]) * (folds or 1))
@@ -99,24 +95,43 @@ def make_design(
     return dataclasses.replace(design, record=_checked(design, options))
 
 
+def _unfixed(options: Sweep, grid: dict[str, list[Any]], fixed: set[str]) -> tuple[Sweep, dict[str, list[Any]]]:
+    """The options and the whole grid. What the command fixes, the config file no longer varies."""
+    fixed |= {"seed"} if "sweep.seeds" in fixed else set()
+    if twice := sorted(grid.keys() & fixed):
+        raise UserError(f"{listing(twice)} is both set and in the grid. Give one of the two.")
+    random = {key: rule for key, rule in flatten(options.random or {}).items() if key not in fixed}
+    axes = {key: values for key, values in grid_of(options.grid).items() if key not in fixed}
+    return options.model_copy(update={"random": random}), axes | grid
+
+
 def _checked(design: Design, options: Sweep) -> Record:
-    """Trials of one variant and fold differ only in their seed, so one of them is checked."""
-    metric, examples = options.metric, set()
+    """Trials of one variant and fold differ only in their seed, so one of them is checked, and one refit."""
+    metric, examples, weights = options.metric, set(), dict[str, str]()
     for variant in design.record.variants:
+        by_fold = {each.overrides.get("data.fold"): each for each in reversed([*variant.trials, *variant.finals])}
         held_out = []
-        for trial in {each.overrides.get("data.fold"): each for each in reversed(variant.trials)}.values():
+        for trial in by_fold.values():
             try:
-                with hushed():
-                    plan = design.plan(trial)
+                plan = design.plan(trial)
                 refuse_other_data(design.path / trial.folder, plan.dataset)
-                if "validation" not in plan.dataset.splits:
-                    raise UserError("There is no validation split to choose on. Set data.validation, or give --folds.")
-                metric = _known_metric(metric or plan.metric, plan)
+                if plan.origin and weights.setdefault(plan.origin.model, plan.origin.sha256) != plan.origin.sha256:
+                    raise UserError(f"{plan.origin.model} has changed since this sweep began. Choose another workdir.")
+                if trial in variant.trials:
+                    _check_validation(plan)
+                    metric = _known_metric(metric or plan.metric, plan)
+                    held_out.append(labelling(plan.dataset, "validation"))
             except UserError as error:
                 raise UserError(f"{variant.name}: {error}") from error
-            held_out.append(labelling(plan.dataset, "validation"))
         examples.add(tuple(held_out))
     return design.record.model_copy(update={"metric": metric, "comparable": len(examples) == 1})
+
+
+def _check_validation(plan: Plan) -> None:
+    if "validation" not in plan.dataset.splits:
+        raise UserError("There is no validation split to choose on. Set data.validation, or give --folds.")
+    if plan.leaked.get("validation", 0) > MOST_LEAKED * len(plan.dataset.splits["validation"]):
+        raise UserError("init has learnt the images that would score this trial. Start from a model that has not.")
 
 
 def _known_metric(metric: str, plan: Plan) -> str:
@@ -135,11 +150,8 @@ def _identity(values: dict[str, Any], variant: Variant) -> str:
         if value == AUTO or (key in TABULAR and isinstance(value, Mapping))
     }
     settled = flatten(settle(values).model_dump(exclude_defaults=True)) | waiting
-    kept = {
-        key: value
-        for key, value in settled.items()
-        if key in variant.overrides or not any(fnmatch(key, pattern) for pattern in HARMLESS)
-    }
+    kept = {key: value for key, value in settled.items() if not any(fnmatch(key, pattern) for pattern in HARMLESS)}
+    kept |= {key: values[key] for key in variant.overrides if any(fnmatch(key, pattern) for pattern in HARMLESS)}
     return hashlib.sha256(json.dumps(kept, sort_keys=True).encode()).hexdigest()[:12]
 
 

@@ -76,9 +76,22 @@ def validation_of(path: Path, trial: Trial) -> dict[str, Any] | None:
     return read_json(summary)["validation"] if (summary := path / trial.folder / SUMMARY).exists() else None
 
 
+def has_trial_ended(path: Path, trial: Trial) -> bool:
+    return (path / trial.folder / SUMMARY).exists() or note_path(path, "failures", trial).exists()
+
+
 def has_ended(path: Path, record: Record) -> bool:
-    trials = (trial for variant in record.variants for trial in variant.trials)
-    return all((path / each.folder / SUMMARY).exists() or note_path(path, "failures", each).exists() for each in trials)
+    return all(has_trial_ended(path, trial) for variant in record.variants for trial in variant.trials)
+
+
+def tested_as_winners(path: Path) -> set[str]:
+    """The names of the variants that were tested for being the best so far, also of those that are gone."""
+    notes = (
+        [read_json(each) for each in (path / "tests").iterdir() if not each.name.startswith(".")]
+        if (path / "tests").exists()
+        else []
+    )
+    return {note["variant"] for note in notes if note["as_winner"]}
 
 
 def direction(metric: str) -> int:
@@ -103,6 +116,8 @@ def served_run(path: Path) -> Path:
     """What a sweep stands for as a MODEL."""
     record = read_record(path)
     best = winner(path, record) if has_ended(path, record) else None
+    if best and (failure := note_of(path, "failures", best.finals[0])):
+        raise UserError(f"The refit of the winner of {path} failed: {failure['error']}")
     if not best or not (path / best.finals[0].folder / SUMMARY).exists():
         raise UserError(f"The sweep {path} has no winner yet. Run its command again, or name a run in its trials/.")
     return path / best.finals[0].folder

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import statistics
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,8 @@ from imgcls.experiments.sweeps import folder
 from imgcls.experiments.sweeps.design import Design, Grid, make_design
 from imgcls.experiments.sweeps.folder import Entry, Trial
 from imgcls.experiments.sweeps.trials import attempt, run_all
-from imgcls.files import PathLike, any_path
-from imgcls.progress import hushed, say
+from imgcls.files import PathLike, any_path, stamp
+from imgcls.progress import say
 from imgcls.sharing import sharing
 
 CALIBRATION_EXAMPLES = 5000  # from the folds, for a refit
@@ -51,16 +52,24 @@ def sweep(
         design = make_design(config, path, data, grid, flatten(overrides or {}) | repeats, trust_code)
         with locks.hold(path) if parts == 1 else contextlib.nullcontext():
             folder.write_record(path, design.record)
-            titled = [
-                (trial, f"Trial {number:,} of {len(design.trials):,}") for number, trial in enumerate(design.trials, 1)
-            ]
+            count = len(design.trials)
+            titled = [(trial, f"Trial {number:,} of {count:,}") for number, trial in enumerate(design.trials, 1)]
+            others = [trial for number, trial in enumerate(design.trials) if number % parts != part]
+            stale = _retried_failures(path, others)
             run_all(design, titled[part::parts], design.workers if parts == 1 else 1)
-            if not folder.has_ended(path, design.record):
-                say("This part is done. The last to end chooses the winner.")
+            if not folder.has_ended(path, design.record) or (stale and stale & _retried_failures(path, others)):
+                say("Trials of other processes are left. The last to end, or this command again, chooses the winner.")
                 return _result(design, None)
-            with contextlib.suppress(locks.TakenError), locks.hold(path / "tests"):
-                return _result(design, _conclude(design, test_all))
-            return _result(design, None)  # another part is at it
+            while True:
+                with contextlib.suppress(locks.TakenError), locks.hold(path / "tests"):
+                    return _result(design, _conclude(design, test_all))
+                time.sleep(1)  # another part is testing
+
+
+def _retried_failures(path: Path, trials: list[Trial]) -> set[str]:
+    """Stamps of the notes of failures that their part will try again."""
+    notes = [trial for trial in trials if (note := folder.note_of(path, "failures", trial)) and not note["diverged"]]
+    return {stamp(folder.note_path(path, "failures", trial)) for trial in notes}
 
 
 def _part() -> tuple[int, int]:
@@ -84,22 +93,22 @@ def _conclude(design: Design, test_all: bool) -> Entry | None:
     for variant in whole if test_all else [best] if best else []:
         for final in variant.finals:
             if attempt(design, final, "Refit on all folds") and not folder.note_of(path, "tests", final):
-                _test(design, variant, final)
+                _test(design, variant, final, as_winner=variant is best)
     return best
 
 
-def _test(design: Design, variant: Entry, final: Trial) -> None:
+def _test(design: Design, variant: Entry, final: Trial, as_winner: bool) -> None:
     from imgcls.experiments.scores import fit_calibration, score
 
-    with hushed():
-        plan, path = design.plan(final), design.path / final.folder
+    plan, path = design.plan(final), design.path / final.folder
     if plan.config.data.folds and plan.config.eval.calibrate and not (path / CALIBRATION).exists():
         scores, targets = map(np.concatenate, zip(*_out_of_fold(design, variant, final), strict=True))
         fit_calibration(plan, path, scores, targets)
     if "test" in plan.dataset.splits:
         say(f"Testing {final.folder}")
         metrics, outcomes = score(plan, model_of(open_run(path)).classifier(), "test")
-        folder.write_note(design.path, "tests", final, {"metrics": metrics, "outcomes": outcomes})
+        note = {"variant": variant.name, "as_winner": as_winner, "metrics": metrics, "outcomes": outcomes}
+        folder.write_note(design.path, "tests", final, note)
 
 
 def _out_of_fold(design: Design, variant: Entry, final: Trial) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -108,8 +117,7 @@ def _out_of_fold(design: Design, variant: Entry, final: Trial) -> Iterator[tuple
 
     trials = [trial for trial in variant.trials if trial.overrides.get("seed") == final.overrides.get("seed")]
     for trial in trials:
-        with hushed():
-            dataset = design.plan(trial).dataset
+        dataset = design.plan(trial).dataset
         count = min(CALIBRATION_EXAMPLES, sample_size(len(dataset.classes)))
         sample = dataset.splits["validation"].sample(-(-count // len(trials)))
         classifier = model_of(open_run(design.path / trial.folder)).classifier()
@@ -134,12 +142,14 @@ def _result(design: Design, best: Entry | None) -> dict[str, Any]:
 
 def _about_winner(path: Path, best: Entry) -> dict[str, Any]:
     tests = [note["metrics"] for final in best.finals if (note := folder.note_of(path, "tests", final))]
+    errors = [note["error"] for final in best.finals if (note := folder.note_of(path, "failures", final))]
     return {
         "variant": best.name,
         "overrides": best.model_dump(mode="json")["overrides"],
         "path": str(path / best.finals[0].folder),
         "validation": _means([folder.validation_of(path, trial) or {} for trial in best.trials]),
-        "test": _means(tests) if tests else None,
+        "test": _means(tests) if tests and not errors else None,
+        "error": errors[0] if errors else None,
     }
 
 

@@ -10,16 +10,17 @@ import threading
 import traceback
 
 from imgcls import stopping
-from imgcls.config import code
+from imgcls.config import code, settle
 from imgcls.data.preprocessing import megabytes
 from imgcls.errors import DivergedError, UserError
+from imgcls.experiments.locks import TakenError
 from imgcls.experiments.run_folder import SUMMARY
 from imgcls.experiments.sweeps import folder
 from imgcls.experiments.sweeps.design import Design
 from imgcls.experiments.sweeps.folder import Trial
-from imgcls.experiments.training import carry_out
+from imgcls.experiments.training import carry_out, divide_cpu
 from imgcls.parallel import THREADS
-from imgcls.progress import hushed, say
+from imgcls.progress import say
 from imgcls.sharing import sharing
 
 SMALL_STEP, SMALL_DATA = 2e8, 256  # FLOPs of a batch's forward pass; megabytes
@@ -32,7 +33,8 @@ Titled = list[tuple[Trial, str]]
 
 def run_all(design: Design, trials: Titled, workers: int | None) -> None:
     pending = [each for each in trials if not _is_settled(design, each[0])]
-    count = max(min(workers or _worth_starting(design, pending), len(pending)), 1)
+    pending.sort(key=lambda each: (design.path / each[0].folder).exists())  # one that was begun may kill us again
+    count = max(min(_workers(design, pending, workers), len(pending)), 1)
     with contextlib.ExitStack() as stack:
         helpers = [stack.enter_context(_helper()) for _ in range(1, count)]
         for number, helper in enumerate(helpers, 1):
@@ -42,9 +44,9 @@ def run_all(design: Design, trials: Titled, workers: int | None) -> None:
             attempt(design, *each)
         for helper in helpers:
             helper.wait()
-    for trial, title in pending:  # what a helper left, if it was killed
-        if not folder.note_of(design.path, "failures", trial):
-            attempt(design, trial, title)
+    left = [each for each in pending if not folder.has_trial_ended(design.path, each[0])] if helpers else []
+    for each in sorted(left, key=lambda each: (design.path / each[0].folder).exists()):  # by a helper that was killed
+        attempt(design, *each)
 
 
 def attempt(design: Design, trial: Trial, title: str) -> bool:
@@ -52,10 +54,14 @@ def attempt(design: Design, trial: Trial, title: str) -> bool:
     path = design.path / trial.folder
     if _is_settled(design, trial):
         return (path / SUMMARY).exists()
-    folder.note_path(design.path, "failures", trial).unlink(missing_ok=True)
+    for kind in ("failures", "tests"):  # those of a run that is no longer there
+        folder.note_path(design.path, kind, trial).unlink(missing_ok=True)
     say(f"{title}: {trial.folder}")
     try:
         carry_out(design.plan(trial), path, tested=False)
+    except TakenError as error:
+        say(f"{title} is left to another process. {error}")
+        return False
     except Exception as error:
         expected = isinstance(error, UserError | OSError)
         message = str(error) if expected else f"{type(error).__name__}: {error}"
@@ -71,6 +77,7 @@ def serve() -> None:
     """A helper's life. It stops, and saves, when its parent's end of the pipe closes."""
     design, trials, trusted = pickle.load(sys.stdin.buffer)
     code.trusted.update(trusted)
+    divide_cpu(settle(design.values[trials[0][0].folder][0]))
 
     def follow_parent() -> None:
         os.read(0, 1)
@@ -88,15 +95,16 @@ def _is_settled(design: Design, trial: Trial) -> bool:
     return (design.path / trial.folder / SUMMARY).exists() or bool(failure and failure["diverged"])
 
 
-def _worth_starting(design: Design, pending: Titled) -> int:
+def _workers(design: Design, pending: Titled, wanted: int | None) -> int:
     import jax
 
     from imgcls import devices
 
-    if not pending or jax.default_backend() != "cpu" or devices.mesh().size > 1:
+    if not pending or jax.default_backend() != "cpu":
         return 1
-    with hushed():
-        job = design.plan(pending[0][0]).job
+    if wanted or devices.mesh().size > 1:
+        return wanted or 1
+    job = design.plan(pending[0][0]).job
     if not job or job.learner.forward_flops * job.learner.batch_size > SMALL_STEP:
         return 1
     is_small = megabytes(job.train, job.spec.preprocessing) < SMALL_DATA

@@ -15,7 +15,7 @@ from imgcls.config.schema import Sweep
 from imgcls.errors import UserError, listing
 
 MOST_TRIALS = 10_000
-NOT_TO_VARY = ("data.fold", "sweep.")
+NOT_TO_VARY = ("data.fold", "sweep.", "train.cpu_devices")
 
 
 class Variant(NamedTuple):
@@ -53,7 +53,7 @@ def variants(options: Sweep, grid: Mapping[str, list[Any]], seed: int, repeats: 
     if twice := sorted(set().union(*(first & second for first, second in itertools.combinations(kinds, 2)))):
         raise UserError(f"{listing(twice)} is varied twice, among the ablations, the grid and the random search.")
     if fixed := [key for key in itertools.chain(*kinds) if key.startswith(NOT_TO_VARY) or key == "seed"]:
-        raise UserError(f"{listing(fixed)} cannot be a variation. Use --seeds and --folds.")
+        raise UserError(f"{listing(fixed)} cannot be a variation. Seeds and folds have --seeds and --folds.")
     draws = [
         {key: _draw(key, rule, [seed, sample, zlib.crc32(key.encode())]) for key, rule in random.items()}
         for sample in range(options.samples if random else 1)

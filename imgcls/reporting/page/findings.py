@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from imgcls.errors import listing
+
 Results = dict[str, Any]
 
 LEAST_GAP = 0.05  # between shares, that is worth a warning
@@ -47,56 +49,58 @@ def _score(results: Results) -> Finding:
 
 
 def _leaks(results: Results) -> Iterator[Finding]:
-    found = results["near_duplicates"]
+    found, total = results["near_duplicates"], results["count"]
+    where = "the training data" if results["kind"] == "run" else "the source's train split"
     if count := max(found["count"] if found else 0, results["trained_on"] or 0):
-        most = f"by at most {100 * count / results['count']:.1f} points"
-        verb = (
-            "is in the training data too, or is a copy" if count == 1 else "are in the training data too, or are copies"
-        )
+        effect = "That flatters" if results["kind"] == "run" else "If the model was trained on it, that flatters"
+        text = f"{count:,} of the scored images {'is' if count == 1 else 'are'} in {where} too, perhaps resized."
         yield Finding(
-            "near_duplicates", True, f"{count:,} of the scored images {verb}. That flatters the score, {most}."
+            "near_duplicates", True, f"{text} {effect} the score, by at most {100 * count / total:.1f} points."
         )
     elif found:
-        yield Finding("near_duplicates", False, "No scored image was found to have a copy in the training data.")
+        yield Finding("near_duplicates", False, f"No scored image was found to have a copy in {where}.")
+    if results["kind"] == "export" and results["split"] in ("all", "train"):
+        text = "An export does not say what it was trained on. If it was these images, all figures here flatter it."
+        yield Finding("near_duplicates", True, text)
+    if results["validated_on"] > total / 2:
+        text = "These validation images chose its weights and its calibration, so new ones would score a little worse."
+        yield Finding("quality", True, text)
 
 
 def _shortcuts(results: Results) -> Iterator[Finding]:
     found = results["regions"]
-    gain = found["clean"]["value"] - found["trivial"]
     if found["clean"]["low"] <= found["trivial"]:
         return
-    border, centre = ((found[name]["value"] - found["trivial"]) / gain for name in ("centre_hidden", "border_hidden"))
-    if found["follows_corners"]["low"] > 0.2:
-        often = found["follows_corners"]["value"]
-        text = f"When an image is given the corners of another, the answer follows them {often:.0%} of the time."
-        yield Finding("regions", True, f"It relies on the corners, perhaps on a mark or a stamp there. {text}")
-    elif border > 0.75 and centre < 0.5:
-        both = (
-            f"{found['centre_hidden']['value']:.0%} with the centre hidden, and {found['border_hidden']['value']:.0%}"
-        )
-        yield Finding(
-            "regions", True, f"It relies on the border or the background: it scores {both} with the border hidden."
-        )
+    border, centre, clean = (found[name]["value"] for name in ("centre_hidden", "border_hidden", "clean"))
+    gain, most = clean - found["trivial"], found["follows_corners_most"]
+    if most and (found["follows_corners"]["low"] > 0.2 or most["low"] > 0.3):
+        text = f"When an image is given the corners of a “{most['class']}”, the answer follows them {most['value']:.0%}"
+        yield Finding("regions", True, f"It relies on the corners, perhaps on a stamp there. {text} of the time.")
+    elif border > clean - gain / 4 and centre < clean - gain / 2:
+        text = f"it scores {border:.0%} with the centre hidden, and {centre:.0%} with the border hidden"
+        yield Finding("regions", True, f"It relies on the border or the background: {text}.")
     else:
         yield Finding("regions", False, "There is no sign that it relies on the corners or the border.")
 
 
 def _texture(results: Results) -> Iterator[Finding]:
     if (bias := results["shape_bias"]) and bias["high"] < 0.5:
-        yield Finding(
-            "shape_bias", True, f"It goes by texture: against it, shape decides only {bias['value']:.0%} of cases."
-        )
+        text = f"It goes by texture: against it, shape decides only {bias['value']:.0%} of cases."
+        yield Finding("shape_bias", True, text)
 
 
 def _labels(results: Results) -> Iterator[Finding]:
-    for name, words in {"scored": "scored", "train": "training"}.items():
-        if (found := results["labels"][name]) and not found["too_weak"]:
-            some = {0: "none looks", 1: "one looks"}.get(found["flagged"], f"{found['flagged']:,} look")
-            text = f"Of {found['count']:,} {words} labels, {some} wrong."
-            many = found["flagged"] > max(MOST_FLAGGED * found["count"], 2)
-            yield Finding(
-                "labels", many, text + (" Go through them: the model may be the one that errs." if many else "")
-            )
+    judged = {"scored": results["labels"]["scored"], "training": results["labels"]["train"]}
+    for kind, found in ((kind, found) for kind, found in judged.items() if found):
+        if found["too_weak"]:
+            text = f"The {kind} labels could not be judged: either many are wrong, or the model is too weak to tell."
+            yield Finding("labels", True, text)
+            continue
+        sample = "a sample of " if found["count"] < found.get("available", 0) else ""
+        some = {0: "none is clearly", 1: "one looks"}.get(found["flagged"], f"{found['flagged']:,} look")
+        many = found["flagged"] > max(MOST_FLAGGED * found["count"], 2)
+        advice = " Go through them: the model may be the one that errs." if many else ""
+        yield Finding("labels", many, f"Of {sample}{found['count']:,} {kind} labels, {some} wrong.{advice}")
 
 
 def _shift(results: Results) -> Iterator[Finding]:
@@ -104,7 +108,9 @@ def _shift(results: Results) -> Iterator[Finding]:
         first, second = found["first"], found["second"]
         falls = second["high"] < first["low"] and found["drop"] > LEAST_GAP
         text = f"On the second data set its {mark_name(results)} {'falls to' if falls else 'is'} {second['value']:.1%}"
-        yield Finding("shift", falls, f"{text}, against {first['value']:.1%} for the same classes here.")
+        lacking = found["unmatched_classes"]
+        rest = f" Left out, as the model has no class of that name: {listing(lacking, 3)}." if lacking else ""
+        yield Finding("shift", falls, f"{text}, against {first['value']:.1%} for the same classes here.{rest}")
 
 
 def _groups(results: Results) -> Iterator[Finding]:
@@ -131,19 +137,18 @@ def _calibration(results: Results) -> Iterator[Finding]:
     found = results["reliability"]
     served = found[found["served"]]
     text = f"it is {served['confidence']:.0%} sure on average, and right {served['accuracy']:.0%} of the time"
+    unlikely = served["overlooked"]
     if served["ece"] > max(MOST_ECE, served["ece_by_chance"]):
         gap = served["confidence"] - served["accuracy"]
         kind = "are unreliable" if abs(gap) < served["ece"] / 2 else "are too high" if gap > 0 else "are too low"
-        yield Finding(
-            "reliability", True, f"Its probabilities {kind}: {text}. They are off by {100 * served['ece']:.0f} points."
-        )
+        yield Finding("reliability", True, f"Its probabilities {kind}, by {100 * served['ece']:.0f} points: {text}.")
+    elif unlikely and unlikely["present"] > 2 * unlikely["expected"] + 10:
+        text = f"{unlikely['present']:,.0f} are present, where it expects {unlikely['expected']:,.0f}"
+        yield Finding("reliability", True, f"It rules labels out too surely. Of those that it gives under 5%, {text}.")
+    elif served["ece"] > MOST_ECE:
+        yield Finding("reliability", False, f"There are too few images to fault its probabilities: {text}.")
     else:
-        start = (
-            "Its probabilities hold"
-            if served["ece"] <= MOST_ECE
-            else "There are too few images to fault its probabilities"
-        )
-        yield Finding("reliability", False, f"{start}: {text}.")
+        yield Finding("reliability", False, f"Its probabilities hold: {text}.")
 
 
 def _fragility(results: Results) -> Iterator[Finding]:

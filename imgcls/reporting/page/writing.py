@@ -33,6 +33,7 @@ def report(
     other: Source | None = None,
     unknown: Source | None = None,
     samples: int | None = None,
+    training_samples: int | None = None,
     csv: PathLike | None = None,
     overrides: Overrides = None,
     trust_code: bool = False,
@@ -40,29 +41,26 @@ def report(
     """Check whether a model can be trusted, and return the `findings` with every figure. `out` names the page.
 
     `other` is a second data set of the same classes, and `unknown` has images of none of them. `samples` is how many
-    images the costly checks use. `csv` names a file for the suspect labels.
+    images the costly checks use, and `training_samples` how many training labels are judged. `csv` names a file for
+    the suspect labels.
     """
-    page, sheet = (
-        drawing.output_path(path, *ends) if path else None
-        for path, ends in [(out, (".html", ".htm")), (csv, (".csv",))]
-    )
-    if samples is not None and samples < 1:
-        raise UserError(f"samples must be at least 1, not {samples}.")
+    page = drawing.output_path(out, ".html", ".htm") if out else None
+    sheet = drawing.output_path(csv, ".csv") if csv else None
+    if any(count is not None and count < 1 for count in (samples, training_samples)):
+        raise UserError("A sample has at least 1 image.")
     if sheet and sheet.exists() and not sheet.read_bytes().startswith(suspects_csv({"labels": {}})):
         raise UserError(f"{csv} exists, and is no list of suspect labels. Choose another name.")
     opened = open_for(model, data, overrides, trust_code)
     sweep = any_path(model) if opened.run and is_sweep(any_path(model)) else None
 
-    from imgcls.experiments.examination import examine
+    from imgcls.experiments.examination import Request, examine
 
-    examination = examine(opened, data, split, other, unknown, samples, sweep, trust_code)
+    examination = examine(opened, Request(data, split, other, unknown, samples, training_samples, sweep, trust_code))
     results = {"findings": findings(examination.results)} | examination.results
     source = opened.config.data.source if data is None else source_name(data)
     if page:
-        _write(
-            page,
-            _rendered(examination, results, _short(model), source and _short(source)).encode(errors="backslashreplace"),
-        )
+        text = _rendered(examination, results, _short(model), source and _short(source))
+        _write(page, text.encode(errors="backslashreplace"))
     if sheet:
         _write(sheet, suspects_csv(results))
     return results
@@ -114,7 +112,7 @@ def _rendered(examination: "Examination", results: dict[str, Any], model: str, s
     classes = [
         {"name": name} | {column: values[number] for column, values in columns.items()}
         for number, name in enumerate(results["quality"]["class_names"])
-        if columns["f1"][number] is not None
+        if columns["count"][number]
     ]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("imgcls.reporting.page", ""),
