@@ -12,7 +12,7 @@ from imgcls.evaluation.calibration import sample_size
 from imgcls.spec import Spec
 
 FOLDS = 5
-LEAST_CHANCE = 0.8  # of being wrong, for a flag
+LEAST_CHANCE = 0.6  # of being wrong, for a flag
 MOST_NOISE = 0.35  # beyond it the model is likelier to be weak than the labels wrong
 MOST_ERRORS = 0.85  # of a judge, over those of one that ignores the image
 LEAST_EXAMPLES, LEAST_LISTED = 30, 200
