@@ -23,4 +23,4 @@ for axes, k in zip(figure.subplots(1, 3), (1, 7, 50), strict=True):
     axes.imshow(np.reshape(answers, (256, 256)), cmap="tab10", vmin=0, vmax=9, alpha=0.35, origin="lower")
     axes.scatter(*points.T, s=5, c=labels, cmap="tab10")
     axes.set(title=f"k = {k}: {summary['validation']['top1']:.0%} on validation", xticks=[], yticks=[])
-figure.savefig("decision_regions.png", dpi=90)
+figure.savefig("decision_regions.png", dpi=90, bbox_inches="tight")

@@ -18,6 +18,7 @@ def by_group(data: Scored) -> list[Result]:
     columns = [
         (name, values, numbers)
         for column, cells in data.split.columns.items()
+        if column not in data.names  # which would only repeat a label
         for name, values, numbers in _groupings(column, cells)
         if 2 <= len(values) <= max(total / LEAST_IN_A_GROUP, 2)
     ]
@@ -29,7 +30,7 @@ def by_group(data: Scored) -> list[Result]:
             {
                 "group": values[number],
                 **share(float(sums[number] / counts[number]), int(counts[number])),
-                "others": float((right - sums[number]) / (total - counts[number])),
+                "others": float(max(right - sums[number], 0) / (total - counts[number])),
                 "is_worse": bool(worse[number]),
             }
             for number in np.lexsort((-counts, sums / counts, ~worse))[:MOST_GROUPS]

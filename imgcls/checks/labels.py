@@ -13,7 +13,8 @@ from imgcls.spec import Spec
 
 FOLDS = 5
 LEAST_CHANCE = 0.6  # of being wrong, for a flag
-MOST_NOISE = 0.35  # beyond it the model is likelier to be weak than the labels wrong
+LEAST_NOISE = 0.005  # no labelling is taken to be perfect
+MOST_NOISE = 0.35  # of disagreement; beyond it the model is likelier to be weak than the labels wrong
 MOST_ERRORS = 0.85  # of a judge, over those of one that ignores the image
 LEAST_EXAMPLES, LEAST_LISTED = 30, 200
 
@@ -22,7 +23,8 @@ def suspect_labels(spec: Spec, split: Split, scores: np.ndarray) -> Result | Non
     """The examples by the chance that their label is wrong: all that are flagged, and at least 200.
 
     A temperature and a rate of random mislabelling are fitted together, by their likelihood. Bayes's rule then gives
-    each label's chance. A multi-label example counts by its most doubtful label.
+    each label's chance. A multi-label task has one rate for missing labels and one for extra ones, and an example
+    counts by its most doubtful label.
     """
     multilabel = spec.task == "multilabel"
     present = np.flatnonzero(split.class_counts())
@@ -30,15 +32,15 @@ def suspect_labels(spec: Spec, split: Split, scores: np.ndarray) -> Result | Non
         return None
     scores, targets = scores[:, present], split.labels[:, present].toarray()
     given = targets >= 0.5 if multilabel else targets.argmax(axis=1)[:, None] == np.arange(len(present))
-    others = 1 if multilabel else len(present) - 1  # that a label may be changed to
-    temperature, noise = _fit(scores, given, multilabel, others)
-    odds = _odds(scores / temperature, given, multilabel)
+    point = _fit(scores, given, multilabel)
+    right, wrong = _likelihoods(point, scores, given, multilabel)
+    odds = right - wrong
     if multilabel:
         errors, trivial = ((scores >= 0) != given).mean(), np.minimum(given.mean(axis=0), 1 - given.mean(axis=0)).mean()
     else:
         errors, trivial = (scores.argmax(axis=1) != given.argmax(axis=1)).mean(), 1 - given.mean(axis=0).max()
-    too_weak = bool(expit(noise) > MOST_NOISE or errors > min(MOST_ERRORS * trivial, 0.5))
-    chances = expit(noise - np.log(others) - odds.min(axis=1))
+    too_weak = bool(errors > min(MOST_ERRORS * trivial, MOST_NOISE))
+    chances = expit(-odds.min(axis=1))
     flagged = (chances >= LEAST_CHANCE) & (not too_weak)
 
     def named(chosen: np.ndarray) -> str:
@@ -53,29 +55,35 @@ def suspect_labels(spec: Spec, split: Split, scores: np.ndarray) -> Result | Non
         about = {"id": split.ids[row], "given": named(given[row]), "suggested": named(suggested)}
         suspects.append(about | {"chance": float(chances[row]), "flagged": bool(flagged[row])})
     counts = {"count": len(split), "flagged": int(flagged.sum())}
-    return counts | {"noise": float(expit(noise)), "too_weak": too_weak, "suspects": suspects}
+    return counts | {"noise": float(expit(point[1:].max())), "too_weak": too_weak, "suspects": suspects}
 
 
-def _odds(scores: np.ndarray, given: np.ndarray, multilabel: bool) -> np.ndarray:
-    """The log odds of the given labels: one column, or in a multi-label task one for each."""
+def _likelihoods(point: np.ndarray, scores: np.ndarray, given: np.ndarray, multilabel: bool) -> tuple[np.ndarray, ...]:
+    """The log chances that a label is given and right, and given and wrong: in one column, or one for each label.
+
+    `point` has the log of the temperature, and the log odds of each rate.
+    """
+    scaled, missing, extra = scores / np.exp(point[0]), point[1], point[-1]
     if multilabel:
-        return np.where(given, scores, -scores)
-    return (scores[given] - logsumexp(np.where(given, -np.inf, scores), axis=1))[:, None]
+        odds = np.where(given, scaled, -scaled)
+        kept, changed = log_expit(-np.where(given, missing, extra)), log_expit(np.where(given, extra, missing))
+    else:
+        odds = (scaled[given] - logsumexp(np.where(given, -np.inf, scaled), axis=1))[:, None]
+        kept, changed = log_expit(-missing), log_expit(missing) - np.log(scores.shape[1] - 1)
+    return log_expit(odds) + kept, log_expit(-odds) + changed
 
 
-def _fit(scores: np.ndarray, given: np.ndarray, multilabel: bool, others: int) -> tuple[float, float]:
-    """The temperature, and the log odds of mislabelling."""
+def _fit(scores: np.ndarray, given: np.ndarray, multilabel: bool) -> np.ndarray:
     rows = np.random.default_rng(0).permutation(len(scores))[: sample_size(scores.shape[1])]
-    scores, given = scores[rows].astype(float), given[rows]
+    scores, given, rates = scores[rows].astype(float), given[rows], 1 + multilabel
 
     def surprise(point: np.ndarray) -> float:
-        odds, noise = _odds(scores / np.exp(point[0]), given, multilabel), point[1]
-        right, wrong = log_expit(odds) + log_expit(-noise), log_expit(-odds) + log_expit(noise) - np.log(others)
-        return float(-np.logaddexp(right, wrong).mean())
+        return float(-np.logaddexp(*_likelihoods(point, scores, given, multilabel)).mean())
 
     start = np.log(scores.std(axis=None if multilabel else 1).mean() / 2 + 1e-6)
-    power, noise = minimize(surprise, [start, -4.0], method="L-BFGS-B", bounds=[(start - 4, start + 6), (-12, 0)]).x
-    return float(np.exp(power)), float(noise)
+    least = logit(LEAST_NOISE / (scores.shape[1] if multilabel else 1))
+    bounds = [(start - 4, start + 6), *[(least, 0)] * rates]
+    return minimize(surprise, [start, *[-3.0] * rates], method="L-BFGS-B", bounds=bounds).x
 
 
 def out_of_fold_scores(spec: Spec, split: Split, features: np.ndarray) -> np.ndarray | None:

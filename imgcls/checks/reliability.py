@@ -4,7 +4,7 @@ import numpy as np
 
 from imgcls.checks.scored import Result, Scored
 from imgcls.decisions import certainty, offsets, probabilities
-from imgcls.evaluation.calibration import LEAST_EXAMPLES, fit_temperature, log_loss, sample_size
+from imgcls.evaluation.calibration import LEAST_EXAMPLES, brier_score, fit_temperature, log_loss, sample_size
 from imgcls.evaluation.metrics import calibration_bins, calibration_error
 
 LEAST_CHANCE = 0.05  # in a multi-label task; the many labels below it would drown the rest
@@ -66,7 +66,7 @@ def _calibration(data: Scored, scores: np.ndarray) -> Result:
         "ece": calibration_error(confidence, correct),
         "ece_by_chance": float(np.quantile(by_chance, 0.99) / len(confidence)),  # that right probabilities stay under
         "log_loss": log_loss(data.spec.task, scores.astype(float), data.targets),
-        "brier": float(((chances - data.targets) ** 2).sum(axis=1).mean()),
+        "brier": brier_score(data.spec.task, scores, data.targets),
         "confidence": float(confidence.mean()),
         "accuracy": float(correct.mean()),
         "overlooked": overlooked,

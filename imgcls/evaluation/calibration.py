@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit, log_softmax
 
 from imgcls.config import Task
-from imgcls.decisions import certainty
+from imgcls.decisions import certainty, probabilities
 from imgcls.spec import Calibration
 
 LEAST_EXAMPLES = 100
@@ -40,15 +40,21 @@ def sample_size(classes: int) -> int:
     return max(MOST_SCORES // classes, 1000)
 
 
-def calibrate(task: Task, scores: np.ndarray, targets: np.ndarray, metric: str = "top1") -> Calibration:
-    """A binary task's threshold serves `metric`, and those of a multi-label task each label's F1, or `exact_match`."""
+def calibrate(
+    task: Task, scores: np.ndarray, targets: np.ndarray, metric: str = "top1", votes: bool = False
+) -> Calibration:
+    """A binary task's threshold serves `metric`, and those of a multi-label task each label's F1, or `exact_match`.
+
+    The log loss of `votes` is mostly that of classes that got none, so their temperature serves the Brier score.
+    """
+    loss = brier_score if votes else log_loss
     scores, temperature, thresholds = scores.astype(np.float64), 1.0, None
     if len(scores) >= LEAST_EXAMPLES:
         unseen = scores.copy()
         for held in _folds(len(scores)):
-            unseen[held] /= fit_temperature(task, scores[~held], targets[~held])
-        if log_loss(task, unseen, targets) < log_loss(task, scores, targets):
-            temperature = fit_temperature(task, scores, targets)
+            unseen[held] /= fit_temperature(task, scores[~held], targets[~held], loss)
+        if loss(task, unseen, targets) < loss(task, scores, targets):
+            temperature = fit_temperature(task, scores, targets, loss)
         scores /= temperature
         if task != "multiclass":
             margins, truth = (scores, targets) if task == "multilabel" else (np.diff(scores), targets[:, 1:])
@@ -61,12 +67,14 @@ def calibrate(task: Task, scores: np.ndarray, targets: np.ndarray, metric: str =
     return Calibration(temperature=temperature, thresholds=thresholds, certainties=tuple(np.sort(seen).tolist()))
 
 
-def fit_temperature(task: Task, scores: np.ndarray, targets: np.ndarray) -> float:
+def fit_temperature(
+    task: Task, scores: np.ndarray, targets: np.ndarray, loss: Callable[..., float] | None = None
+) -> float:
     """Of least log loss (Guo et al., 2017). Targets keep Platt's doubt, or a set with no error would drive it to 0."""
     doubt, scores = 1 / (len(scores) + 2), scores.astype(np.float64)
     soft = (1 - doubt) * targets + doubt / (2 if task == "multilabel" else targets.shape[1])
     found = minimize_scalar(
-        lambda power: log_loss(task, scores / np.exp(power), soft), bounds=(-7, 9), options={"xatol": 1e-3}
+        lambda power: (loss or log_loss)(task, scores / np.exp(power), soft), bounds=(-7, 9), options={"xatol": 1e-3}
     )
     return float(np.exp(found.x))
 
@@ -75,6 +83,10 @@ def log_loss(task: Task, scores: np.ndarray, targets: np.ndarray) -> float:
     if task == "multilabel":
         return float(((1 - targets) * scores - log_expit(scores)).sum(axis=1).mean())
     return float(-(targets * log_softmax(scores, axis=1)).sum(axis=1).mean())
+
+
+def brier_score(task: Task, scores: np.ndarray, targets: np.ndarray) -> float:
+    return float(((probabilities(task, scores) - targets) ** 2).sum(axis=1).mean())
 
 
 def _folds(count: int) -> Iterator[np.ndarray]:

@@ -51,7 +51,8 @@ def final_scores(plan: Plan, folder: Path, tested: bool) -> dict[str, Any]:
 def fit_calibration(plan: Plan, folder: Path, scores: np.ndarray, targets: np.ndarray) -> Calibration:
     from imgcls.evaluation.calibration import calibrate
 
-    fitted = cluster.gather(calibrate(plan.spec.task, scores, targets, plan.metric).model_dump())[0]
+    votes = plan.spec.architecture["family"] == "knn"
+    fitted = cluster.gather(calibrate(plan.spec.task, scores, targets, plan.metric, votes).model_dump())[0]
     if cluster.index == 0:
         write_json(folder / CALIBRATION, fitted)
     return Calibration(**fitted)

@@ -49,13 +49,13 @@ class Comparison(list[dict[str, Any]]):
             scores = {
                 split: " ± ".join(filter(None, map(number, (row[split], row[f"{split}_spread"])))) for split in SPLITS
             }
-            interval = "" if row["low"] is None else f" [{number(row['low'], '+')}, {number(row['high'], '+')}]"
+            interval = "" if row["low"] is None else f" ({number(row['low'], '+')} to {number(row['high'], '+')})"
             return {
                 "name": row["name"] if named else "",
                 **{key: str(row[key]) for key in self.varied},
                 "runs": str(row["runs"]),
                 **{f"{split} {self.metric}{' (%)' if scale > 1 else ''}": text for split, text in scores.items()},
-                "difference [95% interval]": number(row["difference"], "+") + interval,
+                "difference (95% interval)": number(row["difference"], "+") + interval,
                 "verdict": row["verdict"],
                 "parameters": _short(row["parameters"]),
                 "FLOPs": _short(row["flops"]),

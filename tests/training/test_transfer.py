@@ -184,14 +184,19 @@ def test_a_probe_is_scikit_learns_logistic_regression(tmp_path, pixels_model):
 
 def test_a_probe_takes_the_best_penalty_and_sees_each_image_once(tmp_path, pixels_model, monkeypatch):
     monkeypatch.setenv("IMGCLS_CACHE", str(tmp_path / "cache"))
-    seen, outputs = [], Classifier.outputs
+    seen, outputs = [], Classifier._applied
     monkeypatch.setattr(
-        Classifier, "outputs", lambda self, images: outputs(self, (seen.append(1) or x for x in images))
+        Classifier, "_applied", lambda self, images: outputs(self, (seen.append(1) or x for x in images))
     )
     penalties, results = (1e-1, 1e-4, 1e-9), []
     for number, tried in enumerate([penalties, *penalties]):
         results.append(
-            imgcls.train("probe", tmp_path / str(number), "digits", {"init": pixels_model, "head.penalties": tried})
+            imgcls.train(
+                "probe",
+                tmp_path / str(number),
+                "digits",
+                {"init": pixels_model, "head.penalties": tried, "eval.calibrate": False},
+            )
         )
     assert len(seen) == 1797 + 3 * 360
     best = min(results[1:], key=lambda summary: summary["validation"]["loss"])

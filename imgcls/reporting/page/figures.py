@@ -31,9 +31,10 @@ def picture(image: Image.Image | np.ndarray) -> str:
 
 
 def overlaid(image: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The image, darkened where the `weights`, from 0 to 1 on any grid, are low."""
+    """The image in grey, and red where the `weights`, from 0 to 1 on any grid, are high."""
     smooth = Image.fromarray(weights.astype(np.float32)).resize(image.shape[1::-1], Image.Resampling.BILINEAR)
-    return (image * (0.15 + 0.85 * np.asarray(smooth).clip(0, 1))[..., None]).astype(np.uint8)
+    cover = 0.75 * np.asarray(smooth).clip(0, 1)[..., None]
+    return ((1 - cover) * (60 + 0.7 * image.mean(axis=2, keepdims=True)) + cover * (230, 30, 0)).astype(np.uint8)
 
 
 def _chart(width: float = 4.2, height: float = 3.2) -> Callable[[Callable[..., None]], Callable[..., str]]:

@@ -130,7 +130,7 @@ def _classes(results: Results) -> Iterator[Finding]:
         row for row in rows if row[1] >= LEAST_CLASS and row[0] < min(0.5, results["mark"]["value"] - 0.2)
     ):
         more = f", and less than half in {len(poor) - 1:,} more of the classes" if len(poor) > 1 else ""
-        yield Finding("quality", True, f"It finds only {poor[0][0]:.0%} of the images of “{poor[0][2]}”{more}.")
+        yield Finding("quality", True, f"It finds {poor[0][0]:.0%} of the images of “{poor[0][2]}”{more}.")
 
 
 def _calibration(results: Results) -> Iterator[Finding]:
