@@ -41,7 +41,10 @@ def training_split(model: Model, data: Source | None) -> Split:
 
 
 def second_source(model: Model, source: Source, most: int) -> tuple[Split, list[str]]:
-    """A sample of the source's last split, labelled by the model's classes; and the classes that the model lacks."""
+    """A sample of the source's last split, labelled by the model's classes; and the classes that the model lacks.
+
+    Images that a run was trained on are left out.
+    """
     whole = _last_split(model, source, most)
     (split,), found = whole.splits.values(), matches([entry.key for entry in whole.classes], model.spec.classes)
     has, multilabel = np.array([len(numbers) == 1 for numbers in found], bool), model.spec.task == "multilabel"
@@ -52,7 +55,12 @@ def second_source(model: Model, source: Source, most: int) -> tuple[Split, list[
         raise UserError("The second source has several labels an image, and the model gives one.")
     labels = (split.labels * has).tocsr()
     labels.eliminate_zeros()
-    kept = dataclasses.replace(split, labels=labels).take(np.flatnonzero(multilabel | (split.labels @ ~has == 0)))
+    unseen = ~np.isin(split.identities(), model.run.training_digests() if model.run else [])
+    kept = dataclasses.replace(split, labels=labels).take(
+        np.flatnonzero(unseen & (multilabel | (split.labels @ ~has == 0)))
+    )
+    if not len(kept):
+        raise UserError("The model was trained on all images of the second source, so they show nothing new.")
     lacking = [entry.name for entry, is_there in zip(whole.classes, has, strict=True) if not is_there]
     return dataclasses.replace(whole, splits={"other": kept}).with_classes(model.spec.classes).splits["other"], lacking
 

@@ -154,6 +154,7 @@ def test_a_second_source_of_another_kind_and_unknown_images_that_look_known(run)
     images, labels = blobs(300, 2, strength=20)
     results = imgcls.report(run, source(), other=(images // 2, labels), unknown=blobs(90, 3), samples=5)
     assert {"shift", "sources", "novelty"} <= warnings_of(results)
+    assert imgcls.report(run, source(), other=blobs(600), samples=5)["shift"]["second"]["count"] == 120  # validation
 
 
 def test_a_model_that_reads_fine_detail_is_fragile(tmp_path):
