@@ -1,6 +1,7 @@
 """The `imgcls` program: settings that only a process of our own can have, and then the command line."""
 
 import gc
+import io
 import os
 import sys
 
@@ -15,6 +16,8 @@ def run() -> None:
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | variables)
     gc.set_threshold(100_000)  # the libraries' imports make a million objects, and no garbage
     sys.unraisablehook = _report_unless_late
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack the letters of a label
     from imgcls.cli import main
 
     try:

@@ -136,3 +136,12 @@ def test_a_pack_is_written_to_a_bucket_and_read_from_it(bucket, tmp_path):
     bucket.run("pack", photos, "--out", "gs://bucket/packed")
     found = json.loads(bucket.run("inspect", "gs://bucket/packed", "--json").stdout)
     assert (found["splits"]["train"]["class_counts"], found["unreadable"]) == ({"a": 10, "b": 10, "c": 10}, [])
+
+
+def test_a_sweep_of_baselines_lives_in_a_bucket(bucket, tmp_path):
+    sweep = ["sweep", "knn", "--data=digits", "--workdir=gs://bucket/sweep", "--grid=model.k=99,1", "--json"]
+    first, second = (json.loads(bucket.run(*sweep, IMGCLS_PARTS="2", IMGCLS_PART=part).stdout) for part in "01")
+    assert (first["best"], second["best"]["overrides"]) == (None, {"model.k": 1})
+    assert json.loads(bucket.run("eval", "gs://bucket/sweep", "--json").stdout) == second["best"]["test"]
+    rows = json.loads(bucket.run("compare", "gs://bucket/sweep", "--json").stdout)
+    assert rows == imgcls.compare(bucket.download("sweep", tmp_path))

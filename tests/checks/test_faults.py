@@ -208,3 +208,10 @@ def test_a_stamp_on_one_class_of_many(tmp_path):
     results = reported(tmp_path, source(stamped(600, 0), stamped(300, 1)), KEYS | {"train.steps": 300})
     assert "regions" in warnings_of(results)
     assert results["regions"]["follows_corners_most"]["class"] == "3"
+
+
+def test_a_background_that_gives_the_class_away(tmp_path):
+    data = source(blobs(600, 0, 0), blobs(300, 1, 0))
+    for name in ("train", "test"):
+        data[f"x_{name}"][:, :3, 5:19] = 255 * np.eye(3)[data[f"y_{name}"], None, None]
+    assert any("the border or the background" in each["text"] for each in reported(tmp_path, data)["findings"])

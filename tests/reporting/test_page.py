@@ -105,6 +105,7 @@ def test_any_task_and_model_gives_json_and_a_page(tmp_path, capsys, config, data
             )
         results = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
         assert results["robustness"]["clean"]["count"] == min(9, results["count"])
+        assert any("under 50 images" in each["text"] for each in results["findings"]) == (results["count"] < 50)
         assert results["findings"][0]["text"] in (tmp_path / "a.html").read_text()
 
 

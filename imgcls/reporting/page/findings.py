@@ -12,6 +12,7 @@ MOST_ECE = 0.05
 MOST_DROP = 0.05  # under a corruption at its mildest, beyond doubt
 MOST_FLAGGED = 0.01
 LEAST_AREA = 0.9
+LEAST_IMAGES = 50
 LEAST_CLASS = 10  # images, to judge a class by
 
 
@@ -23,8 +24,8 @@ class Finding(NamedTuple):
 
 def findings(results: Results) -> list[dict[str, Any]]:
     """The score first, then the warnings, gravest first, and then what is in order."""
-    kinds = [_leaks, _shortcuts, _labels, _shift, _groups, _classes, _calibration, _fragility, _novelty]
-    kinds += [_sources, _texture]
+    kinds = [_size, _leaks, _shortcuts, _labels, _shift, _groups, _classes, _calibration, _fragility]
+    kinds += [_novelty, _sources, _texture]
     found = sorted((finding for kind in kinds for finding in kind(results)), key=lambda finding: not finding.warning)
     return [finding._asdict() for finding in (_score(results), *found)]
 
@@ -46,6 +47,12 @@ def _score(results: Results) -> Finding:
         f"{score['low']:.1%} and {score['high']:.1%}. Ignoring the image gives {score['trivial']:.1%}"
         + (", so it has not been shown to do better." if useless else "."),
     )
+
+
+def _size(results: Results) -> Iterator[Finding]:
+    if results["count"] < LEAST_IMAGES:
+        text = f"With under {LEAST_IMAGES} images to score, the checks here can miss even grave faults."
+        yield Finding("quality", True, text)
 
 
 def _leaks(results: Results) -> Iterator[Finding]:
@@ -73,10 +80,11 @@ def _shortcuts(results: Results) -> Iterator[Finding]:
         return
     border, centre, clean = (found[name]["value"] for name in ("centre_hidden", "border_hidden", "clean"))
     gain, most = clean - found["trivial"], found["follows_corners_most"]
+    apart = found["border_hidden"]["high"] < found["centre_hidden"]["low"]
     if most and (found["follows_corners"]["low"] > 0.2 or most["low"] > 0.3):
         text = f"When an image is given the corners of a “{most['class']}”, the answer follows them {most['value']:.0%}"
         yield Finding("regions", True, f"It relies on the corners, perhaps on a stamp there. {text} of the time.")
-    elif border > clean - gain / 4 and centre < clean - gain / 2:
+    elif apart and border > clean - gain / 4 and centre < clean - gain / 2:
         text = f"it scores {border:.0%} with the centre hidden, and {centre:.0%} with the border hidden"
         yield Finding("regions", True, f"It relies on the border or the background: {text}.")
     else:
