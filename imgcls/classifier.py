@@ -41,8 +41,8 @@ class Classifier:
     """`apply(variables, uint8 images)` gives scores `[images, classes]` and features `[images, width]`.
 
     Probabilities are the sigmoid of the scores over the temperature in a multi-label task, and their softmax in others.
-    `head` gives the same scores from features, on the host. A baseline runs as `encode` and then `head`, and has no
-    `apply` where its descriptors lie outside JAX.
+    `head` gives the scores, before the temperature, from features, on the host. A baseline runs as `encode` and then
+    `head`, and has no `apply` where its descriptors lie outside JAX.
     """
 
     spec: Spec

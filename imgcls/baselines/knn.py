@@ -54,10 +54,10 @@ def scorer(spec: Spec, head: Mapping[str, Any]) -> Callable[[np.ndarray], np.nda
     """From features to scores."""
     options, search = spec.architecture, functools.cache(lambda: _search(spec, head))
     k = min(options["k"], len(head["vectors"]))
-    bank = is_sharing() and (weights_digest(head), options["metric"], options["probes"])
+    bank = is_sharing() and (weights_digest(head), options["metric"], "index" in head and (options["probes"], k))
 
     def score(features: np.ndarray) -> np.ndarray:
-        # A sweep takes its largest k first, and the neighbours for a smaller one are the first of those.
+        # A sweep takes its largest k first, and the exact neighbours for a smaller one are the first of those.
         known: list[np.ndarray] = shared("neighbours", (bank, bank and weights_digest(features)), list, most=1024)
         if not known or known[0].shape[1] < k:
             known[:] = search()(features, k)

@@ -11,7 +11,7 @@ from jax import Array
 
 from imgcls.baselines import pruning
 
-# From queries and k to distances and positions, both `[queries, k]`: nearest first, and of equals the earliest.
+# From queries and k to distances and positions, `[queries, k]`, nearest first. Among many ties, rounding may choose.
 Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
 SHARD_NUMBERS, SHARD_ROWS = 2**23, 2**13

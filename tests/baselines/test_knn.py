@@ -26,10 +26,10 @@ def greys(*levels):
 
 @pytest.mark.parametrize(("metric", "votes"), [("l1", "distance"), ("l2", "uniform"), ("cosine", "distance")])
 def test_it_equals_scikit_learn_and_so_does_its_export(tmp_path, metric, votes):
-    (images, labels), queries = arrays(90), noise(20, 8, 8, 3, seed=1)
+    (images, labels), queries = arrays(2048), noise(20, 8, 8, 3, seed=1)
     queries[0] = images[4]
     imgcls.train("knn", tmp_path / "run", (images, labels), WHOLE | {"model.metric": metric, "model.votes": votes})
-    reference = KNeighborsClassifier(5, weights=votes, metric=metric).fit(images.reshape(90, -1) * 1.0, labels)
+    reference = KNeighborsClassifier(5, weights=votes, metric=metric).fit(images.reshape(2048, -1) * 1.0, labels)
     expected = reference.predict_proba(queries.reshape(20, -1) * 1.0)
     imgcls.export(tmp_path / "run", tmp_path / "export")
     program = jax.export.deserialize(bytearray((tmp_path / "export/model.stablehlo").read_bytes()))

@@ -79,3 +79,10 @@ def test_the_approximate_index_finds_more_with_more_probes(metric):
     np.testing.assert_array_equal(few(queries, 500)[1], exact(queries, 500)[1])
     with pytest.raises(UserError, match="damaged"):
         approximate.approximate_search(vectors, cells | {"cells": cells["cells"] + 999}, metric, 1, exact)
+
+
+@pytest.mark.parametrize("metric", ["l1", "l2"])
+def test_a_shard_that_is_sorted_by_groups_keeps_the_nearest_and_the_earliest_copies(metric):
+    vectors, queries = np.split(np.random.default_rng(0).random((4126, 5), np.float32), [4096])
+    vectors[100::50] = queries[0]
+    assert_exact(search.exact_search(vectors, metric)(queries, 3), vectors, queries, metric, 3)
