@@ -63,6 +63,10 @@ class Classifier:
         raw = ((self.head(each), each) for each in self.encode(images)) if self.encode else self._applied(images)
         return ((scores / self.spec.calibration.temperature, features) for scores, features in raw)
 
+    def scores(self, images: Iterable[np.ndarray | None]) -> np.ndarray:
+        """Those of `outputs`, all at once."""
+        return np.concatenate([batch for batch, _ in self.outputs(images)])
+
     def features(self, images: Iterable[np.ndarray | None]) -> Iterator[np.ndarray]:
         return self.encode(images) if self.encode else (features for _, features in self._applied(images))
 

@@ -42,6 +42,13 @@ class Spec(BaseModel, frozen=True):
     loss: str
     calibration: Calibration = Calibration()
 
+    @classmethod
+    def headless(cls, preprocessing: Preprocessing, architecture: dict[str, Any]) -> "Spec":
+        """Of a model that gives only features."""
+        return cls(
+            task="multiclass", classes=(), preprocessing=preprocessing, architecture=architecture, loss="softmax"
+        )
+
     @property
     def outputs(self) -> int:
         return 1 if self.task == "binary" else len(self.classes)

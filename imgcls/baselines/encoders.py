@@ -25,7 +25,7 @@ ENCODINGS = {"bovw": encodings.word_histogram, "fisher": encodings.fisher_vector
 def encoder_for(spec: Spec, variables: Any, options: Eval) -> Classifier:
     """A Classifier without classes."""
     shape = encoder_of(spec.architecture)
-    headless = Spec(task="multiclass", classes=(), preprocessing=spec.preprocessing, architecture=shape, loss="softmax")
+    headless = Spec.headless(spec.preprocessing, shape)
     if shape == PIXELS:
 
         def apply(_: Any, images: Any) -> tuple[Any, Any]:

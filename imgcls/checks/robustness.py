@@ -4,7 +4,7 @@ import numpy as np
 
 from imgcls import progress
 from imgcls.checks.corruptions import CORRUPTIONS, corrupted
-from imgcls.checks.scored import NORMAL_95, Result, Scored, estimate, marks, scores_for, share
+from imgcls.checks.scored import NORMAL_95, Result, Scored, estimate, marks, share
 from imgcls.classifier import Classifier
 from imgcls.data.dataset import Split
 from imgcls.data.preprocessing import prepared_array
@@ -17,12 +17,12 @@ def robustness(classifier: Classifier, split: Split) -> Result:
         prepared_array(split, classifier.spec.preprocessing),
         split.labels.toarray(),
     )
-    clean, found = marks(spec, scores_for(classifier, images), targets), {}
+    clean, found = marks(spec, classifier.scores(images), targets), {}
     with progress.track("Corrupting", len(CORRUPTIONS)) as advance:
         for name, (_, unit, amounts) in CORRUPTIONS.items():
             changed = (corrupted(images, number, name, amount) for amount in amounts for number in range(len(images)))
             levels = []
-            for amount, scores in zip(amounts, np.split(scores_for(classifier, changed), len(amounts)), strict=True):
+            for amount, scores in zip(amounts, np.split(classifier.scores(changed), len(amounts)), strict=True):
                 drops = clean - (own := marks(spec, scores, targets))
                 least = float(drops.mean() - NORMAL_95 * drops.std() / len(drops) ** 0.5)
                 levels.append({"amount": amount, **estimate(own), "least_drop": least})

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -52,11 +51,6 @@ def scored(classifier: Classifier, split: Split) -> Scored:
             start += len(batch)
             advance(len(batch))
     return Scored(classifier.spec, split, np.concatenate(scores), np.concatenate(features), np.flatnonzero(kept))
-
-
-def scores_for(classifier: Classifier, images: Iterable[np.ndarray]) -> np.ndarray:
-    """Of images that have been preprocessed."""
-    return np.concatenate([batch for batch, _ in classifier.outputs(images)])
 
 
 def marks(spec: Spec, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:

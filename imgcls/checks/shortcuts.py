@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
-from imgcls.checks.scored import Result, Scored, estimate, marks, scores_for, trivial_mark
+from imgcls.checks.scored import Result, Scored, estimate, marks, trivial_mark
 from imgcls.classifier import Classifier
 from imgcls.data.classes import matches
 from imgcls.data.dataset import Split
@@ -37,7 +37,7 @@ def regions(classifier: Classifier, split: Split) -> Result:
             np.where(corners, images[donor], image) for image, donor in zip(images, donors, strict=True)
         ),
     }
-    joined = scores_for(classifier, itertools.chain(*versions.values()))
+    joined = classifier.scores(itertools.chain(*versions.values()))
     scores = dict(zip(versions, np.split(joined, len(versions)), strict=True))
     found = {name: estimate(marks(spec, each, targets)) for name, each in scores.items()}
     before, after = (marks(spec, scores[name], targets[donors]) for name in ("clean", "corners_swapped"))
@@ -65,7 +65,7 @@ def occlusion_maps(classifier: Classifier, split: Split) -> list[Result]:
     ]
     for identity, image in zip(split.ids.tolist(), images, strict=True):
         fill = image.mean(axis=(0, 1)).astype(np.uint8)
-        scores = scores_for(classifier, [image, *(np.where(mask[..., None], fill, image) for mask in masks)])
+        scores = classifier.scores([image, *(np.where(mask[..., None], fill, image) for mask in masks)])
         answer = int((scores[0] - offsets(spec)).argmax())
         others = 0 if spec.task == "multilabel" else logsumexp(np.delete(scores, answer, axis=1), axis=1)
         odds, sums, counts = scores[:, answer] - others, np.zeros((CELLS, CELLS)), np.zeros((CELLS, CELLS))

@@ -56,8 +56,7 @@ def origin_of(name: str, source: Dataset, options: Data) -> str:
 def assign_folds(split: Split, count: int, seed: int) -> np.ndarray:
     """Each example's fold. A unit goes where its rarest class is scarcest, the rarest and then the largest first."""
     unit_of = units(split, seed)
-    members = csr_array((np.ones(len(split)), (unit_of, np.arange(len(split)))))
-    counts, sizes = (members @ _strata(split.labels)).tocsr(), np.bincount(unit_of)
+    counts, sizes = _counts_by_unit(split, unit_of).tocsr(), np.bincount(unit_of)
     if len(sizes) < count:
         raise UserError(f"{count:,} folds need as many distinct images or groups, and the data has {len(sizes):,}.")
     totals, filled, folds = counts.sum(axis=0), np.zeros((counts.shape[1], count)), np.zeros(len(sizes), int)
@@ -84,8 +83,7 @@ def assign(split: Split, shares: list[float], seed: int) -> np.ndarray:
     class goes first, and each class makes up for the rounding of those before it.
     """
     unit_of = units(split, seed)
-    members = csr_array((np.ones(len(split)), (unit_of, np.arange(len(split)))))
-    counts = (members @ _strata(split.labels)).tocsc()
+    counts = _counts_by_unit(split, unit_of).tocsc()
     counts.sort_indices()
     sides = np.full(counts.shape[0], _FREE)
     strata = [
@@ -126,6 +124,12 @@ def units(split: Split, seed: int) -> np.ndarray:
     np.minimum.at(least, unit_of, digests)
     lots = np.array([digest(b"%d %d" % (seed, value)) for value in least.tolist()], np.uint64)
     return lots.argsort().argsort()[unit_of]
+
+
+def _counts_by_unit(split: Split, unit_of: np.ndarray) -> csr_array:
+    """`[units, strata]`."""
+    members = csr_array((np.ones(len(split)), (unit_of, np.arange(len(split)))))
+    return members @ _strata(split.labels)
 
 
 def _strata(labels: csr_array) -> csr_array:

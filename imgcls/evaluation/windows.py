@@ -37,7 +37,7 @@ def windows(size: tuple[int, int], shape: tuple[int, int], scales: Sequence[floa
 def scan(classifier: Classifier, image: Image.Image, boxes: np.ndarray, least_certainty: float) -> np.ndarray:
     """`[boxes, classes]` of probabilities, which are 0 in a window that the model is less sure of than that."""
     crops = threaded_map(lambda box: resized(image, tuple(box), classifier.spec.preprocessing), boxes.tolist(), chunk=8)
-    scores = np.concatenate([batch for batch, _ in classifier.outputs(crops)])
+    scores = classifier.scores(crops)
     return classifier.probabilities(scores) * (certainty(classifier.spec.task, scores) >= least_certainty)[:, None]
 
 

@@ -31,7 +31,7 @@ def training_split(model: Model, data: Source | None) -> Split:
             if data is None:
                 raise
         found = examples_to_score(model, data, "train")[1].splits["train"]
-        recorded = np.isin(found.identities(), model.run.training_digests())
+        recorded = np.isin(found.identities(), model.run.digests("train"))
         if not recorded.any():
             raise UserError("The images that the run was trained on are no longer at hand.")
         return found.take(np.flatnonzero(recorded))
@@ -55,7 +55,7 @@ def second_source(model: Model, source: Source, most: int) -> tuple[Split, list[
         raise UserError("The second source has several labels an image, and the model gives one.")
     labels = (split.labels * has).tocsr()
     labels.eliminate_zeros()
-    unseen = ~np.isin(split.identities(), model.run.training_digests() if model.run else [])
+    unseen = ~np.isin(split.identities(), model.run.digests("train") if model.run else [])
     kept = dataclasses.replace(split, labels=labels).take(
         np.flatnonzero(unseen & (multilabel | (split.labels @ ~has == 0)))
     )
@@ -95,9 +95,9 @@ def fold_scores(sweep: Path, train: Split) -> np.ndarray | None:
     if not best or best.finals == best.trials:
         return None
     scores = np.full((len(train), train.labels.shape[1]), np.nan, np.float32)
-    for trial in (each for each in best.trials if each.overrides.get("seed") == best.finals[0].overrides.get("seed")):
+    for trial in best.folds_of(best.finals[0]):
         run = open_run(sweep / trial.folder)
-        held = np.flatnonzero(np.isin(train.identities(), np.array(run.recorded("validation")["digests"], np.uint64)))
+        held = np.flatnonzero(np.isin(train.identities(), run.digests("validation")))
         if len(held):
             scores[held] = np.concatenate(list(scores_of(model_of(run).classifier(), train.take(held))))
     return scores

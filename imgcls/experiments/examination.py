@@ -104,12 +104,12 @@ def examine(model: Model, request: Request) -> Examination:
 
 def _about(model: Model, name: str, own: Scored, available: int) -> dict[str, Any]:
     run = model.run
-    chosen_on = run.recorded("validation")["digests"] if run and "validation" in run.splits else []
+    chosen_on = run.digests("validation") if run and "validation" in run.splits else np.zeros(0, np.uint64)
     return {
         "task": own.spec.task,
         "kind": "run" if run else "published" if model.is_published else "export",
-        **provenance(name, own.split, run.training_digests() if run else None),
-        "validated_on": int(np.isin(own.split.identities(), np.array(chosen_on, np.uint64)).sum()),
+        **provenance(name, own.split, run.digests("train") if run else None),
+        "validated_on": int(np.isin(own.split.identities(), chosen_on).sum()),
         "count": len(own.split),
         "available": available,
         "learning_curves": _curves(curves(run) if run else []),
@@ -149,7 +149,7 @@ def _held_out_labels(model: Model, name: str, own: Scored) -> dict[str, Any]:
     """A few votes say too little about how sure one can be, so a kNN's features judge in its place."""
     unseen = np.full(len(own.split), name != "train")
     if model.run:
-        unseen = ~np.isin(own.split.identities(), model.run.training_digests())
+        unseen = ~np.isin(own.split.identities(), model.run.digests("train"))
     if own.spec.architecture["family"] != "knn":
         return _suspects(own.spec, own.split.take(np.flatnonzero(unseen)), own.scores[unseen], "the model's scores")
     kept = unseen[own.featured]

@@ -20,7 +20,7 @@ def learnt_images(model: Model, trust_code: bool) -> tuple[np.ndarray, bool]:
     if not run:
         return NONE, False
     stepped = not (run.path / SUMMARY).exists() or read_json(run.path / SUMMARY)["weights"]["step"] > 0
-    own = run.training_digests() if stepped else NONE
+    own = run.digests("train") if stepped else NONE
     if not run.started_from or run.started_from["revision"]:
         return own, True
     origin = origin_model(model, trust_code)

@@ -53,8 +53,8 @@ class Run:
         """A split's `ids`, `digests` and `labelling`, what it `skipped`, and its `origin` among the source's."""
         return read_json(self.path / "splits" / f"{split}.json")
 
-    def training_digests(self) -> np.ndarray:
-        return np.array(self.recorded("train")["digests"], np.uint64)
+    def digests(self, split: str) -> np.ndarray:
+        return np.array(self.recorded(split)["digests"], np.uint64)
 
 
 def is_run(path: Path) -> bool:
@@ -95,10 +95,14 @@ def refuse_other_data(workdir: Path, dataset: Dataset) -> None:
         raise UserError(f"The images or labels differ from those that {workdir} began with. Choose another workdir.")
 
 
+def is_harmless(key: str) -> bool:
+    return any(fnmatch(key, pattern) for pattern in HARMLESS)
+
+
 def refuse_changes(run: Run, config: Config, unsettled: Collection[str] = ()) -> None:
     old, new = flatten(run.config.model_dump()), flatten(config.model_dump())
     new = {key: value for key, value in new.items() if key not in unsettled}
-    changed = [key for key in new if old[key] != new[key] and not any(fnmatch(key, each) for each in HARMLESS)]
+    changed = [key for key in new if old[key] != new[key] and not is_harmless(key)]
     if changed:
         differences = "; ".join(f"{key} was {old[key]!r} and is now {new[key]!r}" for key in changed)
         hint = " To resume, give init as it was: it need not be there still." if changed == ["init"] else ""

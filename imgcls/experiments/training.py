@@ -45,14 +45,17 @@ def divide_cpu(config: Config) -> None:
 
 def carry_out(plan: Plan, folder: Path, tested: bool = True) -> dict[str, Any]:
     from imgcls.experiments.scores import final_scores
-    from imgcls.training.loop import resume
 
     began, dataset, origin = time.monotonic(), plan.dataset, plan.origin
     described = plan.spec.model_dump(exclude={"calibration"})
     with claim(folder, plan.config, plan.given, dataset, described, origin and origin.model_dump()):
         if cluster.index == 0:
             code.keep({*plan.spec.code, *code.references(flatten(plan.config.model_dump()).values())}, folder)
-        saved, finished = plan.job and resume(plan.job, folder), folder / SUMMARY
+        saved, finished = None, folder / SUMMARY
+        if plan.job:
+            from imgcls.training.loop import resume  # with Orbax, which a baseline does without
+
+            saved = resume(plan.job, folder)
         if cluster.gather(_is_summarised(finished, saved[0] if saved else None))[0]:
             say(f"{folder} has finished already.")
             return read_json(finished)

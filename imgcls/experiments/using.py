@@ -58,7 +58,7 @@ def evaluate(
 
     from imgcls.evaluation.scoring import assess, scores_of
 
-    trained = opened.run.training_digests() if opened.run else None
+    trained = opened.run.digests("train") if opened.run else None
     classifier, options = classifier_for(opened, dataset), opened.config.eval
     if options.function and not trust_code:
         say(f"The run's own evaluator, {code.shown(options.function)}, is left out without --trust-code.")

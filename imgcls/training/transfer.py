@@ -56,9 +56,7 @@ def start_from(job: Job, source: Spec, variables: Any) -> Start:
     if options.start != "probe":
         return Start(with_head({}), {"from": options.start})
     architecture = resizable(source.architecture, source.preprocessing.image_size)
-    headless = Spec(
-        task="multiclass", classes=(), preprocessing=job.spec.preprocessing, architecture=architecture, loss="softmax"
-    )
+    headless = Spec.headless(job.spec.preprocessing, architecture)
     extractor = from_network(headless, devices.place(with_head({}), job.config.train.spreads), job.config.eval)
     held_out = features_of(extractor, job.validation) if job.validation and job.chooses else None
     probe = fit_probe(job, features_of(extractor, job.train), held_out)

@@ -7,7 +7,6 @@ import itertools
 import json
 import re
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from imgcls.config.tasks import METRICS
 from imgcls.data.sources import Source
 from imgcls.errors import UserError, listing, suggestion
 from imgcls.experiments.planning import Plan, located, make_plan, own_metric_names
-from imgcls.experiments.run_folder import HARMLESS, labelling, refuse_other_data
+from imgcls.experiments.run_folder import is_harmless, labelling, refuse_other_data
 from imgcls.experiments.sweeps.folder import Entry, Record, Trial
 from imgcls.experiments.sweeps.variations import Variant, grid_of, variants
 from imgcls.experiments.training import divide_cpu
@@ -150,8 +149,8 @@ def _identity(values: dict[str, Any], variant: Variant) -> str:
         if value == AUTO or (key in TABULAR and isinstance(value, Mapping))
     }
     settled = flatten(settle(values).model_dump(exclude_defaults=True)) | waiting
-    kept = {key: value for key, value in settled.items() if not any(fnmatch(key, pattern) for pattern in HARMLESS)}
-    kept |= {key: values[key] for key in variant.overrides if any(fnmatch(key, pattern) for pattern in HARMLESS)}
+    kept = {key: value for key, value in settled.items() if not is_harmless(key)}
+    kept |= {key: values[key] for key in variant.overrides if is_harmless(key)}
     return hashlib.sha256(json.dumps(kept, sort_keys=True).encode()).hexdigest()[:12]
 
 

@@ -31,6 +31,9 @@ class Entry(BaseModel, frozen=True):
     trials: list[Trial]
     finals: list[Trial]
 
+    def folds_of(self, refit: Trial) -> list[Trial]:
+        return [trial for trial in self.trials if trial.overrides.get("seed") == refit.overrides.get("seed")]
+
 
 class Record(BaseModel, frozen=True):
     metric: str

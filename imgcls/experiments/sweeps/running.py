@@ -115,7 +115,7 @@ def _out_of_fold(design: Design, variant: Entry, final: Trial) -> Iterator[tuple
     from imgcls.evaluation.calibration import sample_size
     from imgcls.evaluation.scoring import scores_of
 
-    trials = [trial for trial in variant.trials if trial.overrides.get("seed") == final.overrides.get("seed")]
+    trials = variant.folds_of(final)
     for trial in trials:
         dataset = design.plan(trial).dataset
         count = min(CALIBRATION_EXAMPLES, sample_size(len(dataset.classes)))
