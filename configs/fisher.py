@@ -10,6 +10,6 @@ import imgcls
 
 def get_config() -> ConfigDict:
     config = imgcls.default_config()
-    config.data.update(image_size=128, channels=1, crop_ratio=None)
+    config.data.update(image_size=128, channels=1)
     config.model.name = "fisher"
     return config

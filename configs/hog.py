@@ -10,6 +10,6 @@ import imgcls
 
 def get_config() -> ConfigDict:
     config = imgcls.default_config()
-    config.data.update(image_size=64, crop_ratio=None)
+    config.data.image_size = 64
     config.model.name = "hog"
     return config

@@ -10,7 +10,7 @@ import imgcls
 
 def get_config() -> ConfigDict:
     config = imgcls.default_config()
-    config.data.update(image_size=32, crop_ratio=None)
+    config.data.image_size = 32
     config.augment.flip = True
     config.model.name = "linear"
     config.train.epochs = 20

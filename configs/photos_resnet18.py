@@ -10,7 +10,7 @@ import imgcls
 
 def get_config() -> ConfigDict:
     config = imgcls.default_config()
-    config.data.update(image_size=96, crop_ratio=0.875)
+    config.data.image_size = 96
     config.augment.update(crop_area=(0.35, 1.0), flip=True)
     config.model.name = "resnet18"
     config.train.update(epochs=10, batch_size=64, cpu_devices=2)

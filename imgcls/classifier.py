@@ -21,7 +21,7 @@ from imgcls.config.schema import Eval
 from imgcls.data.dataset import Split
 from imgcls.data.inputs import Images, prepared_inputs
 from imgcls.data.preprocessing import prepared
-from imgcls.decisions import certainty, offsets, probabilities
+from imgcls.decisions import answers, familiarity, probabilities
 from imgcls.errors import DivergedError, UserError
 from imgcls.spec import Spec
 
@@ -34,6 +34,7 @@ class Prediction(TypedDict):
     labels: list[str]
     probabilities: list[float]
     unknown: NotRequired[bool]
+    positive_class: NotRequired[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Classifier:
     batch_size: int = 128
     skip_unreadable: bool = False
     precision: str = "float32"
+    reference: np.ndarray | None = dataclasses.field(default=None, repr=False)  # features of known images
 
     @property
     def class_names(self) -> list[str]:
@@ -100,34 +102,55 @@ class Classifier:
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return probabilities(self.spec.task, scores)
 
-    def predict(self, images: Images, top: int | None = None, unknown: float | None = None) -> list[Prediction]:
+    def familiarity(self, scores: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """What `unknown` goes by, from a batch of `outputs`."""
+        return familiarity(self.spec.task, scores, features, self.reference)
+
+    def predict(
+        self,
+        images: Images,
+        top: int | None = None,
+        unknown: float | None = None,
+        threshold: float | None = None,
+        coverage: float | None = None,
+    ) -> list[Prediction]:
         """A prediction for each of `images`: files, folders, PIL images or arrays, alone or in a list.
 
         It holds the `top` likeliest labels. By default those are five, or in a multi-label task all present.
-        With `unknown`, images that the model is least sure of get no label: this share of those like its validation.
+        With `unknown`, the images least like the known ones get no label: this share of known images would be rejected.
+        A `threshold` replaces those that were fitted. With `coverage`, the labels are a set that holds the true one
+        for this share of images.
         """
         self.spec.require_classes()
         if top is not None and top < 1:
             raise UserError(f"top must be at least 1, not {top}.")
-        least = None if unknown is None else self.spec.calibration.least_certainty(unknown)
+        if coverage is not None and (top is not None or threshold is not None):
+            raise UserError("The coverage decides how many labels an image gets, so it takes no top and no threshold.")
+        spec = self.spec if threshold is None else self.spec.with_threshold(threshold)
+        familiar = None if unknown is None else spec.calibration.least_familiarity(unknown)
+        least = None if coverage is None else spec.calibration.least_probability(coverage)
         paths: list[str | None] = []
 
         def pixels() -> Iterator[np.ndarray]:
-            for path, image in prepared_inputs(images, self.spec.preprocessing, self.skip_unreadable):
+            for path, image in prepared_inputs(images, spec.preprocessing, self.skip_unreadable):
                 paths.append(path)
                 yield image
 
-        names, task, predictions = self.class_names, self.spec.task, list[Prediction]()
-        for scores, _ in self.outputs(pixels()):
-            rows = scores, scores - offsets(self.spec), self.probabilities(scores), certainty(task, scores)
-            for own, leaning, row, sureness in zip(*rows, strict=True):
-                best = np.argsort(-leaning if task == "binary" else -own, kind="stable")
-                best = best[leaning[best] >= 0] if task == "multilabel" and not top else best[: top or DEFAULT_TOP]
-                rejected = least is not None and bool(sureness < least)
-                best = best[:0] if rejected else best
+        names, predictions = self.class_names, list[Prediction]()
+        for scores, features in self.outputs(pixels()):
+            chosen = answers(spec, scores, top or (None if spec.task == "multilabel" else DEFAULT_TOP), least)
+            rejected = (
+                np.zeros(len(scores), bool) if familiar is None else self.familiarity(scores, features) < familiar
+            )
+            for best, row, is_unknown in zip(chosen, self.probabilities(scores), rejected.tolist(), strict=True):
+                best = best[:0] if is_unknown else best
                 labels = [names[number] for number in best]
                 prediction = Prediction(path=paths[len(predictions)], labels=labels, probabilities=row[best].tolist())
-                predictions.append(prediction if least is None else prediction | {"unknown": rejected})
+                if familiar is not None:
+                    prediction["unknown"] = is_unknown
+                if spec.positive_class:
+                    prediction["positive_class"] = spec.positive_class
+                predictions.append(prediction)
         return predictions
 
     def embed(self, images: Images) -> np.ndarray:
@@ -206,7 +229,7 @@ def encoder_variables(spec: Spec, variables: Any) -> Any:
 def weights_digest(variables: Any) -> str:
     summary = hashlib.sha256()
     for array in jax.tree.leaves(variables):
-        summary.update(np.ascontiguousarray(array).data)
+        summary.update(np.ascontiguousarray(array).view(np.uint8).data)
     return summary.hexdigest()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
-from imgcls import files
+from imgcls import cache
 from imgcls.errors import UserError
 from imgcls.progress import say
 
@@ -37,7 +37,7 @@ def use_cache() -> None:
     if jax.process_count() > 1:  # only the first would fill its own, and then leave the others to compile alone
         return
     try:
-        folder = files.private_folder("compiled")
+        folder = cache.private_folder("compiled")
         _tidy(folder)
     except (UserError, OSError) as error:
         say(f"Compiling without a cache. {error}")

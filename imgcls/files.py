@@ -1,22 +1,27 @@
 """Paths that users give, and files that are either whole or absent."""
 
-import hashlib
+import functools
 import json
 import os
+import re
 import shutil
-import stat
+import socket
+import time
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-
-import platformdirs
 
 from imgcls import cloud
 from imgcls.errors import UserError
 
 PathLike = str | os.PathLike[str]
+
+ABANDONED_SECONDS = 24 * 3600
+_HOST = f"{zlib.crc32(os.fsencode(socket.gethostname())):08x}"
+_PARTIAL = re.compile(r"\.imgcls-(?P<host>[0-9a-f]{8})-(?P<process>\d+)-[0-9a-f]{32}(\.\w+)?")
 
 
 def local_path(path: PathLike) -> Path:
@@ -44,55 +49,65 @@ def size(path: Path) -> int:
     return cloud.filesystem().size(str(path)) if cloud.is_remote(path) else path.stat().st_size
 
 
-def cache_path(key: str, suffix: str) -> Path:
-    """A file in the user's private cache. All that is kept there can be made again."""
-    return _cache_folder() / (hashlib.sha256(os.fsencode(key)).hexdigest()[:32] + suffix)
-
-
-def private_folder(name: str) -> Path:
-    """A folder in the cache that only this user can change, also if IMGCLS_CACHE is shared."""
-    user = os.geteuid() if os.name == "posix" else None
-    folder = _cache_folder() / f"{name}-{user}"
-    folder.mkdir(mode=0o700, exist_ok=True)
-    own, parent = folder.lstat(), folder.parent.stat()
-    is_fixed = parent.st_uid in (0, user) and (not parent.st_mode & 0o022 or parent.st_mode & stat.S_ISVTX)
-    if user is not None and not (own.st_uid == user and not own.st_mode & 0o077 and is_fixed):
-        raise UserError(f"Other users could change or replace {folder}. Set IMGCLS_CACHE to a folder of your own.")
-    return folder
-
-
-def _cache_folder() -> Path:
-    folder = local_path(os.environ.get("IMGCLS_CACHE") or platformdirs.user_cache_dir("imgcls"))
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the path on an error of the system that has none, such as that of a full disk."""
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        yield
     except OSError as error:
-        raise UserError(f"Cannot make the cache, {folder}: {error.strerror}. Set IMGCLS_CACHE to a folder.") from error
-    return folder
+        if error.errno and (error.filename is None or _PARTIAL.search(str(error.filename))):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write to, which replaces `path` if the block ends well."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.{path.name}")
+    partial = _partial(path.parent, path.suffix)
     try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with naming(path):
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a hidden folder to fill, which becomes `path` if the block ends well. `path` must be absent or empty."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.{path.name}")
-    partial.mkdir(parents=True)
+    partial = _partial(path.parent, "")
     try:
-        yield partial
-        partial.replace(path)
+        with naming(path):
+            partial.mkdir(parents=True)
+            yield partial
+            partial.replace(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def is_partial(path: Path) -> bool:
+    """Whether it is being written, or was when its writer was killed."""
+    return bool(_PARTIAL.fullmatch(path.name))
+
+
+def _partial(folder: Path, suffix: str) -> Path:
+    _remove_abandoned(folder)
+    return folder / f".imgcls-{_HOST}-{os.getpid()}-{uuid.uuid4().hex}{suffix}"
+
+
+@functools.cache
+def _remove_abandoned(folder: Path) -> None:
+    """What killed writers have left. Only its age can tell for a writer on another machine."""
+    with suppress(OSError):
+        for match in filter(None, map(_PARTIAL.fullmatch, os.listdir(folder))):
+            import psutil
+
+            path, has_ended = folder / match[0], match["host"] == _HOST and not psutil.pid_exists(int(match["process"]))
+            if has_ended or time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def write_bytes(path: Path, data: bytes) -> None:
@@ -103,12 +118,23 @@ def write_bytes(path: Path, data: bytes) -> None:
         partial.write_bytes(data)
 
 
+def json_bytes(value: Any) -> bytes:
+    return json.dumps(value, indent=1, allow_nan=False).encode()
+
+
 def write_json(path: Path, value: Any) -> None:
-    write_bytes(path, json.dumps(value, indent=1, allow_nan=False).encode())
+    write_bytes(path, json_bytes(value))
 
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+        return parse_json(path.read_bytes(), path)
+    except OSError as error:
         raise UserError(f"Cannot read {path}: {error}") from error
+
+
+def parse_json(data: bytes, path: Path) -> Any:
+    try:
+        return json.loads(data)
+    except ValueError as error:
+        raise UserError(f"Cannot read {path}, which is damaged: {error}") from error

@@ -8,9 +8,11 @@ from datetime import timedelta
 from typing import Protocol
 
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
 from imgcls import cluster
+from imgcls.errors import printable, printable_lines
 
 SECONDS_BETWEEN_LINES = 10.0
 
@@ -23,7 +25,7 @@ def say(message: str, always: bool = False) -> None:
     """Of several processes only the first speaks, unless `always`. A closed stderr must not keep a run from saving."""
     if always or cluster.index == 0:
         with suppress(OSError):
-            print(message, file=sys.stderr, flush=True)
+            print(printable_lines(message), file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -34,7 +36,7 @@ def track(description: str, total: int, start: int = 0) -> Iterator[Advance]:
         return
     columns = *Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[note]}")
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(description, total=total, completed=start, note="")
+        task = bar.add_task(escape(printable(description)), total=total, completed=start, note="")
         yield lambda count, note="": bar.update(task, advance=count, note=note)
 
 

@@ -10,28 +10,52 @@ from imgcls.config.architectures import encoder_of
 from imgcls.data.classes import Class
 from imgcls.errors import UserError
 
+REFERENCE = "reference.safetensors"  # in a run or an export: features of known images, at unit length
+
 
 class Calibration(BaseModel, frozen=True):
-    """What a run fitted on validation, once its weights were final."""
+    """What a run fitted on held-out images, once its weights were final. The last three are sorted."""
 
     temperature: PositiveFloat = 1.0  # which divides the scores
     thresholds: tuple[float, ...] | None = None  # one a label, or one for a binary task's positive class
-    certainties: tuple[float, ...] = ()  # of validation images, sorted: the scale on which others count as unknown
+    distances: tuple[float, ...] = ()  # of such images from the reference: the scale on which others count as unknown
+    certainties: tuple[float, ...] = ()  # the scale for that in a model without a reference
+    true_probabilities: tuple[float, ...] = ()  # of each image's own label, or of the least likely of its labels
 
-    def least_certainty(self, rate: float) -> float:
-        """Images like the validation split's fall below it with a chance of at most `rate`."""
+    def least_familiarity(self, rate: float) -> float:
+        """Images like the held-out ones fall below it with a chance of at most `rate`. See `decisions.familiarity`."""
         if not 0 < rate < 1:
             raise UserError(f"The rate of false rejection lies between 0 and 1, such as 0.05, and is not {rate}.")
-        if not self.certainties:
+        known = [-distance for distance in reversed(self.distances)] or self.certainties
+        if not known:
+            raise UserError(f"To answer 'unknown', {_CALIBRATED}")
+        if not (rank := _rank(rate, len(known))):
             raise UserError(
-                "To answer 'unknown', a model must be from a run with a validation split and eval.calibrate."
+                f"With {len(known):,} held-out images, the least rate of false rejection that can be "
+                f"kept is {math.ceil(1e4 / (len(known) + 1)) / 1e4:g}."
             )
-        if not (rank := math.floor(rate * (len(self.certainties) + 1))):
+        return known[rank - 1]
+
+    def least_probability(self, coverage: float) -> float:
+        """The labels from this probability up include the true one with a chance of at least `coverage`."""
+        if not 0 < coverage < 1:
+            raise UserError(f"The coverage lies between 0 and 1, such as 0.9, and is not {coverage}.")
+        if not (count := len(self.true_probabilities)):
+            raise UserError(f"To give sets of labels, {_CALIBRATED} Runs from before 0.5.0 must be trained again.")
+        if not (rank := _rank(1 - coverage, count)):
             raise UserError(
-                f"With {len(self.certainties):,} validation images, the least rate of false rejection that can be "
-                f"kept is {math.ceil(1e4 / (len(self.certainties) + 1)) / 1e4:g}."
+                f"With {count:,} held-out images, the greatest coverage that can be promised "
+                f"is {math.floor(1e4 * count / (count + 1)) / 1e4:g}."
             )
-        return self.certainties[rank - 1]
+        return self.true_probabilities[rank - 1]
+
+
+_CALIBRATED = "a model must be from a finished run with a validation split and eval.calibrate."
+
+
+def _rank(rate: float, count: int) -> int:
+    """A new value falls below this one, from 1, of so many sorted ones with a chance of at most `rate`."""
+    return min(math.floor(rate * (count + 1) + 1e-9), count)
 
 
 class Spec(BaseModel, frozen=True):
@@ -54,12 +78,27 @@ class Spec(BaseModel, frozen=True):
         return 1 if self.task == "binary" else len(self.classes)
 
     @property
+    def positive_class(self) -> str | None:
+        """Of a binary task."""
+        return self.classes[1].name if self.task == "binary" else None
+
+    @property
     def code(self) -> list[str]:
         """The user's own code that its network is made of."""
         return code.references(encoder_of(self.architecture).values())
 
     def with_calibration(self, calibration: Calibration) -> "Spec":
         return self.model_copy(update={"calibration": calibration})
+
+    def with_threshold(self, threshold: float) -> "Spec":
+        """In place of those that were fitted."""
+        if self.task == "multiclass":
+            raise UserError(
+                "A threshold is for a binary or a multi-label task. With two classes, train with task=binary."
+            )
+        if not 0 <= threshold <= 1:
+            raise UserError(f"A threshold is a probability, from 0 to 1, and not {threshold}.")
+        return self.with_calibration(self.calibration.model_copy(update={"thresholds": (threshold,) * self.outputs}))
 
     def require_classes(self) -> None:
         if not self.classes:

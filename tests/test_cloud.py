@@ -11,7 +11,7 @@ from tests.buckets import IMGCLS, emulated_bucket
 from tests.helpers import assert_same_run, checkpoint_steps, class_folders, logged, write_images
 from tests.processes import finished, launcher, started, training, wait_for
 
-pytestmark = [pytest.mark.bucket, pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")]
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")]
 
 CONFIG = {"train.steps": 6, "train.batch_size": 8, "log.every_steps": 1, "checkpoint.every_steps": 2}
 CONFIG |= {"optim.name": "sgd", "optim.learning_rate": 0.1, "data.channels": 3}

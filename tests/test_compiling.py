@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from imgcls import UserError, files
+from imgcls import UserError, cache
 from tests.helpers import assert_same_run
 from tests.processes import finished, training
 
@@ -44,10 +44,10 @@ def test_cores_act_as_devices_on_request_and_the_cache_can_be_turned_off(tmp_pat
 )
 def test_machine_code_is_kept_only_where_no_one_else_can_change_it(tmp_path, monkeypatch, outer, inner, safe):
     monkeypatch.setenv("IMGCLS_CACHE", str(tmp_path))
-    files.private_folder("compiled").chmod(inner)
+    cache.private_folder("compiled").chmod(inner)
     tmp_path.chmod(outer)
     if safe:
-        assert files.private_folder("compiled").parent == tmp_path
+        assert cache.private_folder("compiled").parent == tmp_path
     else:
         with pytest.raises(UserError, match="Other users could"):
-            files.private_folder("compiled")
+            cache.private_folder("compiled")

@@ -67,7 +67,7 @@ def epoch(count: int, precision: str) -> Work:
 
 
 def loader(source: str, size: int, batch: int) -> Work:
-    config = resolve({}, {"data.image_size": size, "augment.crop_area": (0.08, 1.0)})
+    config = resolve({}, {"data.image_size": size, "data.crop_ratio": 1.0, "augment.crop_area": (0.08, 1.0)})
     split = check(open_source(source, config.data), False).splits["train"]
     stream = batches(split, config, config.data, batch, ENDLESS, contextlib.nullcontext)
     return lambda: sum(len(each.images) for each in itertools.islice(stream, 8))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -15,14 +15,14 @@ from imgcls.classifier import Classifier, encoder_variables
 from imgcls.config import Config
 from imgcls.config.architectures import PIXELS, RESIZABLE, encoder_of
 from imgcls.config.schema import Eval
-from imgcls.data.dataset import Dataset
+from imgcls.data.dataset import Dataset, Split
 from imgcls.errors import UserError
 from imgcls.evaluation.features import features_of
 from imgcls.progress import say
 from imgcls.sharing import shared
 from imgcls.spec import Spec
 
-__all__ = ["check", "fit", "from_baseline"]
+__all__ = ["check", "fit", "from_baseline", "head_scorer"]
 
 
 def check(spec: Spec, init: Spec | None) -> None:
@@ -60,6 +60,14 @@ def fit(config: Config, spec: Spec, dataset: Dataset, init: tuple[Spec, Any] | N
         about["recall"] = knn.measure_recall(spec, head, features_of(encoder, validation) if validation else None)
         say(f"The index finds {about['recall']:.1%} of the true neighbours. More model.probes find more.")
     return {"encoder": fitted, "head": head}, about
+
+
+def head_scorer(spec: Spec, seed: int, features: np.ndarray, split: Split) -> Callable[[np.ndarray], np.ndarray]:
+    """From features to the scores of a head that is fitted to these examples."""
+    if spec.architecture["family"] != "knn":
+        return linear.scorer(spec, linear.fit(spec, features, split, None, seed))
+    exact = spec.model_copy(update={"architecture": spec.architecture | {"index": "exact"}})
+    return knn.scorer(exact, knn.fit(exact, features, split.labels, seed))
 
 
 def from_baseline(spec: Spec, variables: Any, options: Eval) -> Classifier:

@@ -25,6 +25,7 @@ def write(workdir: Path, variables: Any) -> None:
     twin = shared("stored baseline", digest, lambda: path, most=64)
     if twin != path and not cloud.is_remote(path):
         with suppress(OSError):
+            path.unlink(missing_ok=True)
             return os.link(twin, path)
     tensors = {name: np.ascontiguousarray(value) for name, value in flatten_dict(variables, sep="/").items()}
     files.write_bytes(path, save(tensors | {"sha256": np.frombuffer(digest.encode(), np.uint8)}))
@@ -32,10 +33,18 @@ def write(workdir: Path, variables: Any) -> None:
 
 def read(workdir: Path) -> Any:
     if not (path := workdir / FILE).exists():
-        raise UserError(f"{workdir} has not been fitted yet. Run its `imgcls train` command again.")
+        raise UserError(f"{workdir} lacks {FILE}. Run its `imgcls train` command again, which fits it.")
     with suppress(SafetensorError, KeyError):
         tensors = load(path.read_bytes())
         digest, variables = tensors.pop("sha256").tobytes(), unflatten_dict(tensors, sep="/")
         if digest == weights_digest(variables).encode():
             return variables
-    raise UserError(f"{path} is damaged. To fit it again, choose a new workdir.")
+    raise UserError(f"{path} is damaged: it fails its checksum. Its `imgcls train` command again fits it anew.")
+
+
+def is_whole(workdir: Path) -> bool:
+    try:
+        read(workdir)
+    except UserError:
+        return False
+    return True

@@ -5,7 +5,7 @@ from imgcls.checks.groups import by_group
 from imgcls.checks.labels import out_of_fold_scores, suspect_labels
 from imgcls.checks.novelty import novelty
 from imgcls.checks.quality import confusions, precision_recall, quality
-from imgcls.checks.reliability import coverage, reliability
+from imgcls.checks.reliability import coverage, label_sets, reliability
 from imgcls.checks.robustness import robustness, shift
 from imgcls.checks.scored import Scored, scored
 from imgcls.checks.shortcuts import class_templates, occlusion_maps, regions, shape_bias
@@ -16,6 +16,7 @@ __all__ = [
     "class_templates",
     "confusions",
     "coverage",
+    "label_sets",
     "near_duplicates",
     "novelty",
     "occlusion_maps",

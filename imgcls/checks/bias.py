@@ -59,6 +59,7 @@ def near_duplicates(split: Split, train: Split, bit_depth: int | None = None, mo
         "of": len(split),
         "searched": len(sample),
         "pairs": pairs,
+        "ids": split.ids[positions].tolist(),
     }
 
 

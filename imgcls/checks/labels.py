@@ -1,22 +1,41 @@
 """Are the labels right? The scores must come from a model that never saw the labels that they judge."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import minimize
+from scipy.sparse import csr_array, vstack
 from scipy.special import expit, log_expit, logit, logsumexp
 
-from imgcls.checks.linear import out_of_fold, reduced
-from imgcls.checks.scored import Result
+from imgcls.checks.kernel import kernel_out_of_fold
+from imgcls.checks.scored import Result, row_slices
 from imgcls.data.dataset import Split
-from imgcls.data.splitting import assign_folds, units
+from imgcls.data.splitting import units
 from imgcls.evaluation.calibration import sample_size
 from imgcls.spec import Spec
 
-FOLDS = 5
-LEAST_CHANCE = 0.6  # of being wrong, for a flag
+FOLDS, LEAST_UNITS = 20, 10
+# Of being wrong, for a flag. Below a half, since a wrong label that is missed costs more than a look at a right one.
+LEAST_CHANCE, LEAST_CHANCE_OF_SEVERAL = 0.3, 0.6
 LEAST_NOISE = 0.005  # no labelling is taken to be perfect
 MOST_NOISE = 0.35  # of disagreement; beyond it the model is likelier to be weak than the labels wrong
 MOST_ERRORS = 0.85  # of a judge, over those of one that ignores the image
+LEAST_AGREEMENT = 0.25  # with the labels of a class, below which the judge does not know that class
 LEAST_EXAMPLES, LEAST_LISTED = 30, 200
+RIVALS = 15  # classes that a label is weighed against
+
+
+class Contest(NamedTuple):
+    """Each is `[examples, some classes]`. A single label comes first, before its strongest rivals."""
+
+    scores: np.ndarray
+    given: np.ndarray
+    classes: np.ndarray
+    choices: int  # wrong labels that a single one could have been given; 0 in a multi-label task
+
+
+_ARRAYS = ("scores", "given", "classes")
 
 
 def suspect_labels(spec: Spec, split: Split, scores: np.ndarray) -> Result | None:
@@ -26,72 +45,106 @@ def suspect_labels(spec: Spec, split: Split, scores: np.ndarray) -> Result | Non
     each label's chance. A multi-label task has one rate for missing labels and one for extra ones, and an example
     counts by its most doubtful label.
     """
-    multilabel = spec.task == "multilabel"
-    present = np.flatnonzero(split.class_counts())
-    if len(split) < LEAST_EXAMPLES or len(present) < (1 if multilabel else 2):
+    found = suspects_by_split(spec, [split], [scores])
+    return found[0] if found else None
+
+
+def suspects_by_split(spec: Spec, splits: Sequence[Split], scores: Sequence[np.ndarray]) -> list[Result] | None:
+    """As `suspect_labels`, for splits that share one fit. So a small one can be judged too."""
+    labels, multilabel = vstack([split.labels for split in splits], format="csr"), spec.task == "multilabel"
+    present = np.flatnonzero(labels.sum(axis=0))
+    if labels.shape[0] < LEAST_EXAMPLES or len(present) < (1 if multilabel else 2):
         return None
-    scores, targets = scores[:, present], split.labels[:, present].toarray()
-    given = targets >= 0.5 if multilabel else targets.argmax(axis=1)[:, None] == np.arange(len(present))
-    point = _fit(scores, given, multilabel)
-    right, wrong = _likelihoods(point, scores, given, multilabel)
-    odds = right - wrong
+    parts = [
+        _contest(split.labels[rows], own[rows], present, multilabel)
+        for split, own in zip(splits, scores, strict=True)
+        for rows in row_slices(own)
+    ]
+    contest = parts[0]._replace(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS})
+    point = _fit(contest)
+    odds = np.subtract(*_likelihoods(point, contest))
+    errors, trivial, is_judged = _disagreement(contest)
+    too_weak, chances = bool(errors > min(MOST_ERRORS * trivial, MOST_NOISE)), expit(-odds.min(axis=1))
+    flagged = (chances >= (LEAST_CHANCE_OF_SEVERAL if multilabel else LEAST_CHANCE)) & is_judged & (not too_weak)
+
+    def described(row: int, identity: str) -> Result:
+        given, places = contest.given[row], np.arange(contest.given.shape[1])
+        suggested = given ^ (places == odds[row].argmin()) if multilabel else places == 1
+        names = (
+            ", ".join(spec.classes[each].name for each in contest.classes[row, chosen]) for chosen in (given, suggested)
+        )
+        about = dict(zip(("id", "given", "suggested"), (identity, *names), strict=True))
+        return about | {"chance": float(chances[row]), "flagged": bool(flagged[row])}
+
+    found, start = [], 0
+    for split in splits:
+        rows, start = np.arange(start, start + len(split)), start + len(split)
+        order = np.lexsort((odds[rows].min(axis=1), ~flagged[rows]))[: max(flagged[rows].sum(), LEAST_LISTED)]
+        counts = {"count": len(split), "flagged": int(flagged[rows].sum())}
+        about = {"noise": float(expit(point[1:].max())), "disagreement": errors, "too_weak": too_weak}
+        found.append(counts | about | {"suspects": [described(rows[place], split.ids[place]) for place in order]})
+    return found
+
+
+def out_of_fold_scores(spec: Spec, split: Split | Sequence[Split], features: np.ndarray) -> np.ndarray | None:
+    """By a kernel regression on `features` that have seen no label. Copies and groups stay in one fold.
+
+    Several splits are pooled, and then the features and the scores are those of all in turn.
+    """
+    splits = [split] if isinstance(split, Split) else split
+    groups = [units(each, 0) for each in splits if len(each)]
+    if len(features) < LEAST_EXAMPLES or sum(each.max() + 1 for each in groups) < LEAST_UNITS:
+        return None
+    labels = vstack([each.labels for each in splits], format="csr")
+    scores = kernel_out_of_fold(features, labels, np.concatenate(groups) % FOLDS)
+    return logit(scores.clip(0.01, 0.99)) if spec.task == "multilabel" else scores
+
+
+def _contest(labels: csr_array, scores: np.ndarray, present: np.ndarray, multilabel: bool) -> Contest:
+    scores, targets = scores[:, present], labels[:, present].toarray()
     if multilabel:
-        errors, trivial = ((scores >= 0) != given).mean(), np.minimum(given.mean(axis=0), 1 - given.mean(axis=0)).mean()
-    else:
-        errors, trivial = (scores.argmax(axis=1) != given.argmax(axis=1)).mean(), 1 - given.mean(axis=0).max()
-    too_weak = bool(errors > min(MOST_ERRORS * trivial, MOST_NOISE))
-    chances = expit(-odds.min(axis=1))
-    flagged = (chances >= LEAST_CHANCE) & (not too_weak)
-
-    def named(chosen: np.ndarray) -> str:
-        return ", ".join(spec.classes[number].name for number in present[chosen])
-
-    suspects, classes = [], np.arange(len(present))
-    for row in np.argsort(odds.min(axis=1), kind="stable")[: max(flagged.sum(), LEAST_LISTED)].tolist():
-        if multilabel:
-            suggested = given[row] ^ (classes == odds[row].argmin())
-        else:
-            suggested = classes == np.where(given[row], -np.inf, scores[row]).argmax()
-        about = {"id": split.ids[row], "given": named(given[row]), "suggested": named(suggested)}
-        suspects.append(about | {"chance": float(chances[row]), "flagged": bool(flagged[row])})
-    counts = {"count": len(split), "flagged": int(flagged.sum())}
-    return counts | {"noise": float(expit(point[1:].max())), "too_weak": too_weak, "suspects": suspects}
+        return Contest(scores, targets >= 0.5, np.broadcast_to(present.astype(np.int32), scores.shape), 0)
+    keys = np.where(targets.argmax(axis=1)[:, None] == np.arange(len(present)), -np.inf, -scores)
+    order = np.argsort(keys, axis=1, kind="stable")[:, : 1 + RIVALS].copy()
+    given = np.broadcast_to(np.arange(order.shape[1]) == 0, order.shape)
+    return Contest(np.take_along_axis(scores, order, axis=1), given, present[order], len(present) - 1)
 
 
-def _likelihoods(point: np.ndarray, scores: np.ndarray, given: np.ndarray, multilabel: bool) -> tuple[np.ndarray, ...]:
+def _disagreement(contest: Contest) -> tuple[float, float, np.ndarray]:
+    """The judge's, that of one that ignores the image, and for each example whether the judge knows its class."""
+    scores, given, classes, choices = contest
+    if not choices:
+        trivial = np.minimum(given.mean(axis=0), 1 - given.mean(axis=0)).mean()
+        return float(((scores >= 0) != given).mean()), float(trivial), np.ones(len(scores), bool)
+    agrees, own = scores[:, 0] > scores[:, 1], classes[:, 0]
+    counts = np.bincount(own)
+    is_known = np.bincount(own, agrees) >= LEAST_AGREEMENT * counts
+    return float(1 - agrees.mean()), float(1 - counts.max() / len(own)), is_known[own]
+
+
+def _likelihoods(point: np.ndarray, contest: Contest) -> tuple[np.ndarray, np.ndarray]:
     """The log chances that a label is given and right, and given and wrong: in one column, or one for each label.
 
     `point` has the log of the temperature, and the log odds of each rate.
     """
-    scaled, missing, extra = scores / np.exp(point[0]), point[1], point[-1]
-    if multilabel:
+    scaled, given, missing, extra = contest.scores / np.exp(point[0]), contest.given, point[1], point[-1]
+    if contest.choices:
+        odds = scaled[:, :1] - logsumexp(scaled[:, 1:], axis=1, keepdims=True)
+        kept, changed = log_expit(-missing), log_expit(missing) - np.log(contest.choices)
+    else:
         odds = np.where(given, scaled, -scaled)
         kept, changed = log_expit(-np.where(given, missing, extra)), log_expit(np.where(given, extra, missing))
-    else:
-        odds = (scaled[given] - logsumexp(np.where(given, -np.inf, scaled), axis=1))[:, None]
-        kept, changed = log_expit(-missing), log_expit(missing) - np.log(scores.shape[1] - 1)
     return log_expit(odds) + kept, log_expit(-odds) + changed
 
 
-def _fit(scores: np.ndarray, given: np.ndarray, multilabel: bool) -> np.ndarray:
-    rows = np.random.default_rng(0).permutation(len(scores))[: sample_size(scores.shape[1])]
-    scores, given, rates = scores[rows].astype(float), given[rows], 1 + multilabel
+def _fit(contest: Contest) -> np.ndarray:
+    (count, width), multilabel = contest.scores.shape, not contest.choices
+    rows = np.random.default_rng(0).permutation(count)[: sample_size(width)]
+    sample = contest._replace(scores=contest.scores[rows].astype(float), given=contest.given[rows])
 
     def surprise(point: np.ndarray) -> float:
-        return float(-np.logaddexp(*_likelihoods(point, scores, given, multilabel)).mean())
+        return float(-np.logaddexp(*_likelihoods(point, sample)).mean())
 
-    start = np.log(scores.std(axis=None if multilabel else 1).mean() / 2 + 1e-6)
-    least = logit(LEAST_NOISE / (scores.shape[1] if multilabel else 1))
-    bounds = [(start - 4, start + 6), *[(least, 0)] * rates]
+    start, rates = np.log(sample.scores.std(axis=None if multilabel else 1).mean() / 2 + 1e-6), 1 + multilabel
+    bounds = [(start - 4, start + 6), *[(logit(LEAST_NOISE / (width if multilabel else 1)), 0)] * rates]
     return minimize(surprise, [start, *[-3.0] * rates], method="L-BFGS-B", bounds=bounds).x
-
-
-def out_of_fold_scores(spec: Spec, split: Split, features: np.ndarray) -> np.ndarray | None:
-    """By a linear model of `features` that have seen no label. Copies and groups stay in one fold."""
-    if len(split) < LEAST_EXAMPLES or units(split, 0).max() + 1 < 2 * FOLDS:
-        return None
-    present, scores = np.flatnonzero(split.class_counts()), np.zeros((len(split), len(spec.classes)), np.float32)
-    if len(present):
-        targets = split.labels[:, present].toarray()
-        scores[:, present] = out_of_fold(reduced(features), targets, assign_folds(split, FOLDS, 0))
-    return logit(scores.clip(0.01, 0.99)) if spec.task == "multilabel" else scores

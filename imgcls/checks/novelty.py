@@ -1,25 +1,31 @@
 """Does it know what it doesn't know?"""
 
+import contextlib
+
 import numpy as np
 from scipy.special import logsumexp
 
-from imgcls.baselines.search import exact_search
 from imgcls.checks.scored import Result, Scored, estimate
-from imgcls.decisions import certainty
+from imgcls.decisions import certainty, feature_distances
+from imgcls.errors import UserError
 
 FALSE_REJECTION = 0.05
-MOST_KNOWN = 2000
+MOST_KNOWN = 4000
 
 
 def novelty(known: Scored, unknown: Scored, reference: np.ndarray | None = None) -> Result:
     """The ROC area for telling unknown images from known, by three signs; and what `predict --unknown 0.05` rejects.
 
-    Feature distance is to the nearest of `reference`, the features of training images; or else of half of the known.
+    Feature distance is from the model's own reference; else from `reference`, the features of training images; or else
+    from half of the known. `used` is the sign that `predict` goes by.
     """
     from sklearn.metrics import roc_auc_score
+    from sklearn.preprocessing import normalize
 
     spec, own = known.spec, np.random.default_rng(0).permutation(known.features)
-    if reference is None:
+    if known.reference is not None:
+        reference = known.reference
+    elif reference is None:
         reference, own = own[: len(own) // 2], own[len(own) // 2 :]
 
     def energy(scores: np.ndarray) -> np.ndarray:
@@ -29,19 +35,26 @@ def novelty(known: Scored, unknown: Scored, reference: np.ndarray | None = None)
             return -np.logaddexp(0, logits).sum(axis=1)
         return -logsumexp(logits - logits.mean(axis=1, keepdims=True) if spec.task == "binary" else logits, axis=1)
 
-    sureness = [certainty(spec.task, each.scores) for each in (known, unknown)]
-    signs = {"top_probability": [-each for each in sureness]}
+    signs = {
+        "top_probability": [each.by_rows(lambda scores, _: -certainty(spec.task, scores)) for each in (known, unknown)]
+    }
     if spec.architecture["family"] != "knn":  # whose votes always sum to 1
-        signs["energy"] = [energy(each.scores) for each in (known, unknown)]
+        signs["energy"] = [each.by_rows(lambda scores, _: energy(scores)) for each in (known, unknown)]
     if len(reference):
-        search = exact_search(reference, "cosine")
-        signs["feature_distance"] = [search(each, 1)[0][:, 0] for each in (own[:MOST_KNOWN], unknown.features)]
+        near = normalize(reference[:MOST_KNOWN].astype(np.float32))
+        signs["feature_distance"] = [feature_distances(each[:MOST_KNOWN], near) for each in (own, unknown.features)]
     areas = {
         name: float(roc_auc_score(np.repeat([0, 1], list(map(len, sides))), np.concatenate(sides)))
         for name, sides in signs.items()
     }
-    result = {"known": len(known.scores), "unknown": len(unknown.scores), "roc_auc": areas, "rejected": None}
-    if FALSE_REJECTION * (len(spec.calibration.certainties) + 1) >= 1:
-        least = spec.calibration.least_certainty(FALSE_REJECTION)
-        result["rejected"] = {"known": estimate(sureness[0] < least), "unknown": estimate(sureness[1] < least)}
-    return result
+    used, rejected = "top_probability" if known.reference is None else "feature_distance", None
+    with contextlib.suppress(UserError):
+        most = -spec.calibration.least_familiarity(FALSE_REJECTION)
+        rejected = {name: estimate(each > most) for name, each in zip(("known", "unknown"), signs[used], strict=True)}
+    return {
+        "known": len(known.scores),
+        "unknown": len(unknown.scores),
+        "roc_auc": areas,
+        "used": used,
+        "rejected": rejected,
+    }

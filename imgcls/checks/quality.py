@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import log_expit, logit
+from scipy.special import log_expit, logit, logsumexp
 
-from imgcls.checks.scored import NORMAL_95, Result, Scored, share
-from imgcls.decisions import offsets, probabilities
+from imgcls.checks.scored import NORMAL_95, Result, Scored, row_slices, share
+from imgcls.decisions import offsets
 from imgcls.evaluation.metrics import per_example, summarised
 from imgcls.evaluation.scoring import judge
 from imgcls.spec import Calibration
@@ -16,17 +16,16 @@ from imgcls.spec import Calibration
 SHOWN = ("top1", "top5", "balanced_accuracy", "roc_auc", "pr_auc", "map", "exact_match", "f1", "loss")
 COUNTED = ("top1", "top5", "exact_match")
 RESAMPLES, RESAMPLED_NUMBERS = 200, 2**28
-ROWS = 1024
 MOST_CONFUSIONS, MOST_CURVES, EXAMPLES = 8, 8, 6
 
 
 def quality(data: Scored) -> Result:
     """As `eval` gives it, with `intervals`. The trivial predictor always answers with the split's shares of classes."""
-    spec, parts = data.spec, range(ROWS, len(data.scores), ROWS)
-    metrics = judge(spec, data.split, np.split(data.scores, parts))
-    shares = data.targets.mean(axis=0).clip(1e-6, 1 - 1e-6)
+    spec, parts = data.spec, row_slices(data.scores)
+    metrics = judge(spec, data.split, (data.scores[rows] for rows in parts))
+    shares = (data.split.class_counts() / len(data.split)).clip(1e-9, 1 - 1e-9)
     constant = np.broadcast_to(logit(shares) if spec.task == "multilabel" else np.log(shares), data.scores.shape)
-    trivial = judge(spec.with_calibration(Calibration()), data.split, np.split(constant, parts))
+    trivial = judge(spec.with_calibration(Calibration()), data.split, (constant[rows] for rows in parts))
     # A mean F1 counts 0 for each class that is predicted and that the data lacks.
     idle = ["top5"] * (len(spec.classes) <= 5) + ["f1"] * (0 in metrics["per_class"]["count"])
     names = [name for name in SHOWN if metrics.get(name) is not None and name not in idle]
@@ -42,15 +41,16 @@ def quality(data: Scored) -> Result:
 
 def confusions(data: Scored) -> list[Result]:
     """The commonest, with the ids of their surest examples. In a multi-label task, labels missed or wrongly given."""
-    leaning, names = data.scores - offsets(data.spec), data.names
+    names = data.names
     if data.spec.task == "multilabel":
+        leaning = data.scores - offsets(data.spec)
         rows, labels = np.nonzero((leaning >= 0) != (data.targets >= 0.5))
         missed, sureness = leaning[rows, labels] < 0, abs(leaning[rows, labels])
         true, predicted = np.where(missed, labels, -1), np.where(missed, -1, labels)
     else:
         rows = np.flatnonzero(data.marks == 0)
-        true, predicted = data.targets[rows].argmax(axis=1), leaning[rows].argmax(axis=1)
-        sureness = leaning[rows, predicted] - leaning[rows, true]
+        true, predicted = data.truth[rows], data.predicted[rows]
+        sureness = data.scores[rows, predicted] - data.scores[rows, true]
     found = []
     for (first, second), count in Counter(zip(true.tolist(), predicted.tolist(), strict=True)).most_common(
         MOST_CONFUSIONS
@@ -66,14 +66,22 @@ def precision_recall(data: Scored) -> list[Result]:
     """The curves of the classes with the lowest average precision: the best precision at each recall or above."""
     from sklearn.metrics import precision_recall_curve
 
-    chances, multilabel = probabilities(data.spec.task, data.scores), data.spec.task == "multilabel"
-    truth = data.targets >= 0.5 if multilabel else data.targets.argmax(axis=1)[:, None] == np.arange(chances.shape[1])
-    areas, curves = _average_precisions(chances, truth)(np.ones(len(truth))), []
-    present = [
-        number for number in np.argsort(areas) if truth[:, number].any() and (number or data.spec.task != "binary")
-    ]
-    for number in present[:MOST_CURVES]:
-        precision, recall, _ = precision_recall_curve(truth[:, number], chances[:, number])
+    multilabel = data.spec.task == "multilabel"
+    rivals = slice(1 if data.spec.task == "binary" else None)
+    totals = 0 if multilabel else data.by_rows(lambda scores, _: logsumexp(scores[:, rivals].astype(float), axis=1))
+
+    def column(number: int) -> tuple[np.ndarray, np.ndarray]:
+        """Where the class is present, and what rises with its probability."""
+        return data.targets[:, number] >= 0.5 if multilabel else data.truth == number, data.scores[:, number] - totals
+
+    def area(number: int) -> float:
+        truth, chances = column(number)
+        return float(_average_precisions(chances[:, None], truth[:, None])(np.ones(len(truth)))[0])
+
+    present = np.flatnonzero((data.targets >= 0.5).any(axis=0)) if multilabel else np.unique(data.truth)
+    areas, curves = {number: area(number) for number in present.tolist() if number or data.spec.task != "binary"}, []
+    for number in sorted(areas, key=areas.__getitem__)[:MOST_CURVES]:
+        precision, recall, _ = precision_recall_curve(*column(number))
         recalls = np.linspace(0.01, 1, 100)
         best = np.maximum.accumulate(precision)[np.searchsorted(-recall, -recalls + 1e-12, "right") - 1]
         curve = {"recall": recalls.round(2).tolist(), "precision": best.round(4).tolist()}
@@ -95,10 +103,7 @@ def _standard_errors(data: Scored, names: list[str]) -> dict[str, float]:
 
 
 def _single_label_measure(data: Scored) -> Callable[[np.ndarray], Result]:
-    starts = range(0, len(data.scores), ROWS)
-    parts = [
-        per_example(data.scores[at : at + ROWS], data.targets[at : at + ROWS], offsets(data.spec)) for at in starts
-    ]
+    parts = [per_example(scores, targets, offsets(data.spec)) for scores, targets in data.parts()]
     columns = list(map(np.concatenate, zip(*parts, strict=True)))
     return lambda rows: summarised([each[rows] for each in columns], len(data.names), data.spec.task == "binary")
 

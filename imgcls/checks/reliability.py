@@ -1,12 +1,19 @@
 """Are the probabilities right?"""
 
+import contextlib
+import functools
+
 import numpy as np
 
-from imgcls.checks.scored import Result, Scored
-from imgcls.decisions import certainty, offsets, probabilities
-from imgcls.evaluation.calibration import LEAST_EXAMPLES, brier_score, fit_temperature, log_loss, sample_size
+from imgcls.checks.scored import Result, Scored, estimate, row_slices
+from imgcls.decisions import certainty, label_set, offsets, probabilities, true_labels
+from imgcls.errors import UserError
+from imgcls.evaluation.calibration import brier_score, fit_temperature, log_loss, sample_size
 from imgcls.evaluation.metrics import calibration_bins, calibration_error
+from imgcls.spec import Spec
 
+PROMISES = (0.9, 0.95, 0.99)
+LEAST_FOR_HALVES = 100
 LEAST_CHANCE = 0.05  # in a multi-label task; the many labels below it would drown the rest
 
 
@@ -15,16 +22,16 @@ def reliability(data: Scored) -> Result:
 
     For a model without a temperature, `after` shows what one would do: each half is scaled as suits the other.
     """
-    task, temperature = data.spec.task, data.spec.calibration.temperature
-    raw, after, source = data.scores * temperature, data.scores, "validation" if temperature != 1 else None
-    if not source and len(raw) >= LEAST_EXAMPLES:
-        order, after, source = np.random.default_rng(0).permutation(len(raw)), raw.copy(), "halves"
-        fitted = [order[half::2][: sample_size(raw.shape[1])] for half in (1, 0)]
-        temperatures = [fit_temperature(task, raw[rows], data.targets[rows]) for rows in fitted]
-        for half, each in enumerate(temperatures):
-            after[order[half::2]] /= each
-        temperature = float(np.mean(temperatures))
-    sides = {"before": _calibration(data, raw), "after": _calibration(data, after) if source else None}
+    temperature, count = data.spec.calibration.temperature, len(data.scores)
+    after, source = np.ones(count), "validation" if temperature != 1 else None
+    before = after * temperature
+    if not source and count >= LEAST_FOR_HALVES:
+        order, source = np.random.default_rng(0).permutation(count), "halves"
+        for half in (0, 1):
+            rest = data.take(order[1 - half :: 2][: sample_size(data.scores.shape[1])])
+            after[order[half::2]] /= fit_temperature(data.spec.task, rest.scores, rest.targets)
+        temperature = float(np.mean(1 / after))
+    sides = {"before": _calibration(data, before), "after": _calibration(data, after) if source else None}
     return {
         "temperature": temperature,
         "fitted_on": source,
@@ -34,10 +41,10 @@ def reliability(data: Scored) -> Result:
 
 def coverage(data: Scored) -> Result:
     """The mean mark of the surest examples, by the share that is answered. Equally sure ones come together."""
-    multilabel = data.spec.task == "multilabel"
-    sureness = (
-        abs(data.scores - offsets(data.spec)).min(axis=1) if multilabel else certainty(data.spec.task, data.scores)
-    )
+    if data.spec.task == "multilabel":
+        sureness = data.by_rows(lambda scores, _: abs(scores - offsets(data.spec)).min(axis=1))
+    else:
+        sureness = data.by_rows(lambda scores, _: certainty(data.spec.task, scores))
     order = np.argsort(-sureness)
     wanted = np.ceil(np.linspace(0.05, 1, 20) * len(order) - 1e-9).astype(int)
     counts = np.unique(np.searchsorted(-sureness[order], -sureness[order][wanted - 1], "right"))
@@ -47,16 +54,39 @@ def coverage(data: Scored) -> Result:
     }
 
 
-def _calibration(data: Scored, scores: np.ndarray) -> Result:
-    """Of the answers; or in a multi-label task of all labels but the unlikely, which count under `overlooked`."""
-    chances, overlooked = probabilities(data.spec.task, scores), None
-    if data.spec.task == "multilabel":
-        kept = chances >= min(LEAST_CHANCE, chances.max())
-        confidence, correct = chances[kept], data.targets[kept]
-        overlooked = {"expected": float(chances[~kept].sum()), "present": float(data.targets[~kept].sum())}
-    else:
-        predicted = (data.scores - offsets(data.spec)).argmax(axis=1)
-        confidence, correct = (each[np.arange(len(chances)), predicted] for each in (chances, data.targets))
+def label_sets(data: Scored) -> list[Result]:
+    """For each coverage that `predict` can promise: how often its sets hold the true labels, and their mean size."""
+    found = []
+    for promised in PROMISES:
+        with contextlib.suppress(UserError):
+            least = data.spec.calibration.least_probability(promised)
+            is_covered, sizes = data.by_rows(functools.partial(_sets, data.spec, least)).T
+            found.append({"promised": promised, "covered": estimate(is_covered), "size": float(sizes.mean())})
+    return found
+
+
+def _sets(spec: Spec, least: float, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    chosen = label_set(spec.task, scores, least)
+    return np.column_stack([(chosen | ~true_labels(spec.task, targets)).all(axis=1), chosen.sum(axis=1)])
+
+
+def _calibration(data: Scored, factors: np.ndarray) -> Result:
+    """With each example's scores times its factor.
+
+    It is of the answers; or in a multi-label task of all labels but the unlikely, which count under `overlooked`.
+    """
+    task, pairs, losses, unlikely = data.spec.task, [], np.zeros(2), np.zeros(2)
+    for rows, (scores, targets) in zip(row_slices(data.scores), data.parts(), strict=True):
+        chances = probabilities(task, scores := scores * factors[rows, None])
+        if task == "multilabel":
+            kept = chances >= min(LEAST_CHANCE, chances.max())
+        else:
+            kept = data.predicted[rows, None] == np.arange(scores.shape[1])
+        pairs.append((chances[kept], targets[kept]))
+        unlikely += chances[~kept].sum(), targets[~kept].sum()
+        losses += [loss(task, scores, targets) * len(scores) / len(factors) for loss in (log_loss, brier_score)]
+    confidence, correct = map(np.concatenate, zip(*pairs, strict=True))
+    overlooked = dict(zip(("expected", "present"), unlikely.tolist(), strict=True)) if task == "multilabel" else None
     bins, random = calibration_bins(confidence), np.random.default_rng(0)
     counts = np.bincount(bins)
     claimed, met = (np.bincount(bins, each)[counts > 0] / counts[counts > 0] for each in (confidence, correct))
@@ -65,8 +95,8 @@ def _calibration(data: Scored, scores: np.ndarray) -> Result:
     return {
         "ece": calibration_error(confidence, correct),
         "ece_by_chance": float(np.quantile(by_chance, 0.99) / len(confidence)),  # that right probabilities stay under
-        "log_loss": log_loss(data.spec.task, scores.astype(float), data.targets),
-        "brier": brier_score(data.spec.task, scores, data.targets),
+        "log_loss": float(losses[0]),
+        "brier": float(losses[1]),
         "confidence": float(confidence.mean()),
         "accuracy": float(correct.mean()),
         "overlooked": overlooked,

@@ -43,7 +43,7 @@ def shift(data: Scored, other: Scored) -> Result:
             marks(data.spec, np.where(has, each.scores, -np.inf), each.targets * has) for each in (data, other)
         )
     else:
-        labels = [each.targets.argmax(axis=1) for each in (data, other)]
+        labels = [each.truth for each in (data, other)]
         counts = [np.bincount(each, minlength=len(data.names)) for each in labels]
         if (comparable := counts[0][labels[1]] > 0).any():
             weights, theirs = counts[1][labels[0]] / counts[0][labels[0]], theirs[comparable]

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ Result = dict[str, Any]
 
 NORMAL_95 = 1.959964
 FEATURE_NUMBERS = 2**26  # that are kept of a split
+PART_NUMBERS = 2**20  # of scores that are worked on at a time
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,14 +28,37 @@ class Scored:
     scores: np.ndarray  # [examples, classes], calibrated
     features: np.ndarray  # [some, width], of the examples at `featured`
     featured: np.ndarray
+    reference: np.ndarray | None = None  # the classifier's
 
     @functools.cached_property
     def targets(self) -> np.ndarray:
+        """As large as the scores. With many classes, `by_rows` needs far less memory."""
         return self.split.labels.toarray()
 
     @functools.cached_property
+    def truth(self) -> np.ndarray:
+        """Each example's class, in a task that gives one."""
+        return self.split.labels.argmax(axis=1)
+
+    @functools.cached_property
+    def predicted(self) -> np.ndarray:
+        return self.by_rows(lambda scores, _: (scores - offsets(self.spec)).argmax(axis=1))
+
+    @functools.cached_property
     def marks(self) -> np.ndarray:
-        return marks(self.spec, self.scores, self.targets)
+        return self.by_rows(functools.partial(marks, self.spec))
+
+    def parts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The scores and the targets of a few examples at a time."""
+        return ((self.scores[rows], self.split.labels[rows].toarray()) for rows in row_slices(self.scores))
+
+    def by_rows(self, function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+        """What a function of scores and targets gives for each example."""
+        return np.concatenate(list(itertools.starmap(function, self.parts())))
+
+    def take(self, positions: np.ndarray) -> "Scored":
+        """Some of the examples, without features."""
+        return Scored(self.spec, self.split.take(positions), self.scores[positions], self.features[:0], positions[:0])
 
     @property
     def names(self) -> list[str]:
@@ -42,15 +68,21 @@ class Scored:
 def scored(classifier: Classifier, split: Split) -> Scored:
     """It keeps the features of all examples, or if those are too many, of a seeded sample."""
     lots, start = np.random.default_rng(0).permutation(len(split)), 0
-    scores, features = [], []
+    scores, features = np.empty((len(split), len(classifier.spec.classes)), np.float32), []
     with progress.track("Evaluating", len(split)) as advance:
         for batch, found in classifier.outputs(classifier.read(split)):
             kept = lots < FEATURE_NUMBERS // found.shape[1]
-            scores.append(batch)
+            scores[start : start + len(batch)] = batch
             features.append(found[kept[start : start + len(batch)]])
             start += len(batch)
             advance(len(batch))
-    return Scored(classifier.spec, split, np.concatenate(scores), np.concatenate(features), np.flatnonzero(kept))
+    return Scored(classifier.spec, split, scores, np.concatenate(features), np.flatnonzero(kept), classifier.reference)
+
+
+def row_slices(scores: np.ndarray) -> list[slice]:
+    """That cover the examples, each with a bounded number of scores."""
+    count = max(PART_NUMBERS // scores.shape[1], 1)
+    return [slice(start, start + count) for start in range(0, len(scores), count)]
 
 
 def marks(spec: Spec, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -62,10 +94,11 @@ def marks(spec: Spec, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return np.divide(2 * (chosen & truth).sum(axis=1), total, out=np.ones(len(total)), where=total > 0)
 
 
-def trivial_mark(spec: Spec, targets: np.ndarray) -> float:
+def trivial_mark(spec: Spec, split: Split) -> float:
     """The mean mark of the best answer that ignores the image: the commonest label, or the few commonest."""
     if spec.task != "multilabel":
-        return float(np.bincount(targets.argmax(axis=1)).max() / len(targets))
+        return float(np.bincount(split.labels.argmax(axis=1)).max() / len(split))
+    targets = split.labels.toarray()
     ranks = (-targets.sum(axis=0)).argsort().argsort()
     answers = (np.broadcast_to(np.where(ranks < count, 99, -99), targets.shape) for count in range(8))
     return max(float(marks(spec, each, targets).mean()) for each in answers)

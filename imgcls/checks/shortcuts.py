@@ -49,7 +49,7 @@ def regions(classifier: Classifier, split: Split) -> Result:
     return found | {
         "follows_corners": estimate(follows),
         "follows_corners_most": max(by_class, key=lambda each: each["low"], default=None),
-        "trivial": trivial_mark(spec, targets),
+        "trivial": trivial_mark(spec, split),
     }
 
 
@@ -100,15 +100,12 @@ def shape_bias(data: Scored) -> Result | None:
 
     def classes(names: list[str]) -> np.ndarray:
         if not names:
-            return data.targets.argmax(axis=1)
+            return data.truth
         found = matches(data.split.columns[names[0]].tolist(), data.spec.classes)
         return np.array([numbers[0] if len(numbers) == 1 else -1 for numbers in found])
 
     shape, texture = map(classes, columns.values())
-    answers, conflict = (
-        (data.scores - offsets(data.spec)).argmax(axis=1),
-        (shape != texture) & (np.minimum(shape, texture) >= 0),
-    )
+    answers, conflict = data.predicted, (shape != texture) & (np.minimum(shape, texture) >= 0)
     decided = conflict & ((answers == shape) | (answers == texture))
     return estimate((answers == shape)[decided]) | {"conflicts": int(conflict.sum())} if decided.any() else None
 
@@ -120,7 +117,7 @@ def _inside(side: int) -> np.ndarray:
 
 def _donors(targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """For each image one with other labels, if there is one."""
-    kinds = np.unique(targets >= 0.5, axis=0, return_inverse=True)[1].ravel()
+    kinds = np.unique(np.packbits(targets >= 0.5, axis=1), axis=0, return_inverse=True)[1].ravel()
     return np.array([random.choice(others) if len(others := np.flatnonzero(kinds != kind)) else 0 for kind in kinds])
 
 

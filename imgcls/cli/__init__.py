@@ -1,10 +1,14 @@
 """The command line: parse, call, print."""
 
 import sys
+from typing import NoReturn
 
 from imgcls.cli import commands, studies  # noqa: F401  # which add themselves to the app
 from imgcls.cli.options import app
-from imgcls.errors import UserError
+from imgcls.errors import UserError, printable_lines
+
+for _command in app.registered_commands:  # or the list of commands would cut its description off
+    _command.short_help = _command.callback.__doc__
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -12,8 +16,20 @@ def main(arguments: list[str] | None = None) -> None:
         rest, overrides = _split_overrides(sys.argv[1:] if arguments is None else arguments)
         app(rest, prog_name="imgcls", obj=overrides)
     except (UserError, OSError) as error:  # the system's own message names the file and the cause
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        _refuse(error)
+    except MemoryError as error:
+        _refuse(f"There is not enough memory. {error} Try a lower data.image_size or batch size.")
+    except Exception as error:
+        from imgcls.config.code import blamed
+
+        if not (theirs := blamed(error)):
+            raise
+        _refuse(theirs)
+
+
+def _refuse(cause: object) -> NoReturn:
+    print(f"Error: {printable_lines(str(cause))}", file=sys.stderr)
+    sys.exit(2)
 
 
 def _split_overrides(arguments: list[str]) -> tuple[list[str], dict[str, str]]:

@@ -9,7 +9,20 @@ import typer
 import imgcls
 from imgcls import cluster, stopping
 from imgcls.cli import printing
-from imgcls.cli.options import CONFIG_HELP, OVERRIDES, SOURCE_HELP, Config, Data, Json, Model, NeededData, Trust, app
+from imgcls.cli.options import (
+    CONFIG_HELP,
+    OVERRIDES,
+    SOURCE_HELP,
+    Config,
+    Data,
+    Json,
+    Model,
+    NeededData,
+    Overwrite,
+    Trust,
+    app,
+)
+from imgcls.errors import UserError
 
 
 @app.command(epilog=OVERRIDES.format("train.epochs=5"))
@@ -67,19 +80,31 @@ def predict(
         float | None,
         typer.Option(metavar="RATE", help="Answer 'unknown' where unsure, wrongly for this share of known images."),
     ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(metavar="P", help="Give the positive class, or any label of several, from this probability."),
+    ] = None,
+    coverage: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Give sets of labels, which hold the true one for this share of images."),
+    ] = None,
     locate: Annotated[
         str | None, typer.Option(metavar="DIR", help="Slide a window over each image, and save maps of the classes.")
     ] = None,
     scales: Annotated[str, typer.Option(metavar="N,...", help="For --locate: windows of 1/N of the side.")] = "1,2,3",
+    overwrite: Overwrite = False,
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Label images."""
     predictions: Sequence[Mapping[str, Any]]
     if locate is None:
-        predictions = imgcls.predict(model, paths, top, context.obj, unknown, trust_code)
+        predictions = imgcls.predict(model, paths, top, context.obj, unknown, trust_code, threshold, coverage)
+    elif threshold is None and coverage is None:
+        numbers = _numbers(scales)
+        predictions = imgcls.locate(model, paths, locate, numbers, top, unknown, context.obj, trust_code, overwrite)
     else:
-        predictions = imgcls.locate(model, paths, locate, _numbers(scales), top, unknown, context.obj, trust_code)
+        raise UserError("--locate ranks the labels by their best window, so it takes no --threshold and no --coverage.")
     for prediction in predictions:
         print(json.dumps(prediction) if as_json else printing.prediction(prediction))
 
@@ -91,11 +116,12 @@ def embed(
     data: NeededData,
     out: Annotated[str, typer.Option(metavar="FILE.npz", help="Where to save them.")],
     split: Annotated[str | None, typer.Option(metavar="NAME", help="By default, all of the source.")] = None,
+    overwrite: Overwrite = False,
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Save the features of images, with their ids and labels."""
-    count, width = imgcls.embed(model, data, out, split, context.obj, trust_code=trust_code)["features"].shape
+    count, width = imgcls.embed(model, data, out, split, context.obj, trust_code, overwrite)["features"].shape
     written = {"path": out, "count": count, "width": width}
     print(json.dumps(written) if as_json else f"Saved {width:,} features of {count:,} images in {printing.text(out)}.")
 
@@ -127,11 +153,13 @@ def neighbors(
     top: Annotated[int, typer.Option(metavar="K", min=1, help="How many examples to list.")] = 5,
     out: Annotated[str | None, typer.Option(metavar="FILE.png", help="Save a contact sheet.")] = None,
     split: Annotated[str | None, typer.Option(metavar="NAME", help="By default, all of the source.")] = None,
+    overwrite: Overwrite = False,
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """List the examples of a source that are nearest to images, or to words."""
-    for result in imgcls.neighbors(model, paths or None, data, text, top, out, split, context.obj, trust_code):
+    results = imgcls.neighbors(model, paths or None, data, text, top, out, split, context.obj, trust_code, overwrite)
+    for result in results:
         print(json.dumps(result) if as_json else printing.neighbours(result))
 
 
@@ -140,12 +168,14 @@ def export(
     context: typer.Context,
     model: Model,
     out: Annotated[str, typer.Option(metavar="PATH", help="A new folder.")],
+    overwrite: Overwrite = False,
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Save a model as safetensors, JSON and StableHLO."""
-    written = imgcls.export(model, out, context.obj, trust_code=trust_code)
-    print(json.dumps(written) if as_json else f"Saved {', '.join(written['files'])} in {printing.text(out)}.")
+    written = imgcls.export(model, out, context.obj, trust_code, overwrite)
+    line = f"Saved {', '.join(written['files'])} in {out}.{printing.positive_class(written)}"
+    print(json.dumps(written) if as_json else printing.text(line))
 
 
 @app.command(epilog=OVERRIDES.format("data.label_column=species"))
@@ -161,10 +191,11 @@ def inspect(
     copies: Annotated[
         str | None, typer.Option(metavar="FILE.png", help="Save a picture of some groups of near-copies.")
     ] = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Describe a source, and look for faults in it."""
-    findings = imgcls.inspect(source, samples, config, context.obj, copies)
+    findings = imgcls.inspect(source, samples, config, context.obj, copies, overwrite)
     print(json.dumps(findings) if as_json else printing.inspection(findings))
 
 

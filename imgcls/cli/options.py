@@ -22,4 +22,7 @@ Model = Annotated[str, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
 Data = Annotated[str | None, typer.Option(metavar="SOURCE", help=SOURCE_HELP)]
 NeededData = Annotated[str, typer.Option(metavar="SOURCE", help=SOURCE_HELP)]
 Trust = Annotated[bool, typer.Option("--trust-code", help="Run the Python code that a MODEL carries.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace an output that imgcls did not write, or that has been changed.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print machine-readable results.")]

@@ -1,10 +1,13 @@
 """Results as text for people."""
 
-from collections.abc import Mapping, Sequence
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from imgcls.errors import listing
-from imgcls.reporting.tables import printable
+from imgcls.errors import listing, printable
+from imgcls.reporting.tables import wrapped_lines
+from imgcls.summaries import of_the_positive
 
 HEADLINES = ("top1", "top5", "balanced_accuracy", "roc_auc", "pr_auc", "map", "exact_match", "f1", "loss", "ece")
 OTHERS = ("top2", "top3", "top4", "precision", "recall")  # what is in neither comes from the user's own evaluator
@@ -29,15 +32,31 @@ def headline(metrics: Mapping[str, Any]) -> str:
     lines = [f"{text(metrics['split'])} ({metrics['count']:,} images): "]
     names += [name for name, value in metrics.items() if isinstance(value, float) and name not in HEADLINES + OTHERS]
     lines[0] += ", ".join(f"{text(name)} {text(metrics[name])}" for name in names)
-    if metrics["trained_on"]:
-        lines.append(f"  The model was trained on {metrics['trained_on']:,} of these images.")
-    if rest := metrics.get("without_copies"):  # which a summary from before 0.5.0 lacks
-        figures = ", ".join(f"{name} {text(rest[name])}" for name in names if name in rest)
-        count = metrics["count"] - rest["count"]
-        lines.append(f"  Without the {count:,} copies or near-copies of training images: {figures or 'none is left'}")
+    if "positive_class" in metrics:
+        figures = f"precision {text(metrics['precision'])}, recall {text(metrics['recall'])}"
+        lines.append(f"  The positive class is {text(repr(metrics['positive_class']))}: {figures}")
+    lines += [f"  {line}" for line in leaks(metrics, names)]
     if metrics["skipped"]:
         lines.append(f"  {metrics['skipped']:,} unreadable images were left out.")
     return "\n".join(lines)
+
+
+def leaks(metrics: Mapping[str, Any], names: Sequence[str]) -> Iterator[str]:
+    if metrics.get("trained_on"):
+        yield f"The model was trained on {metrics['trained_on']:,} of these images."
+    if rest := metrics.get("without_copies"):  # which a summary from before 0.5.0 lacks
+        figures = ", ".join(f"{text(name)} {text(rest[name])}" for name in names if name in rest)
+        count = metrics["count"] - rest["count"]
+        yield f"Without the {count:,} copies or near-copies of training images: {figures or 'none is left'}"
+
+
+def positive_class(result: Mapping[str, Any]) -> str:
+    return f" The positive class is {result['positive_class']!r}." if result.get("positive_class") else ""
+
+
+def width() -> int:
+    """Of the terminal; 80 for a file or a pipe."""
+    return max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else 80
 
 
 def summary(result: Mapping[str, Any], workdir: str) -> str:
@@ -49,7 +68,9 @@ def summary(result: Mapping[str, Any], workdir: str) -> str:
     if result["steps"] == 0:
         origin = result["started_from"] and f", on the features of {text(result['started_from']['model'])}"
         first = f"Made {text(workdir)} in {result['seconds']:,.1f} s{origin or ''}."
-    return "\n".join([first, *(headline(result[name]) for name in ("validation", "test") if result[name])])
+    return "\n".join(
+        [first, *(headline(of_the_positive(result[name])) for name in ("validation", "test") if result[name])]
+    )
 
 
 def needs(result: Mapping[str, Any]) -> str:
@@ -86,7 +107,7 @@ def needs(result: Mapping[str, Any]) -> str:
 def few_shot(result: Mapping[str, Any]) -> str:
     rows = [(each["shots"], each["top1"], each["margin"], len(each["draws"])) for each in result["results"]]
     title = f"{result['ways']:,} classes, {result['method']}, scored on {text(result['split'])}:"
-    return f"{title}\n{table([('shots', 'top1', '± (95%)', 'draws'), *rows])}"
+    return "\n".join([title, table([("shots", "top1", "± (95%)", "draws"), *rows]), *leaks(result, [])])
 
 
 def evaluation(metrics: Mapping[str, Any]) -> str:
@@ -117,18 +138,20 @@ def neighbours(result: Mapping[str, Any]) -> str:
     return f"{title}\n{table(rows) if rows else '  no caption has any of these words'}"
 
 
-def comparison(cells: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
-    return "\n".join([table(cells), "", *map(text, notes)]).rstrip()
-
-
 def winner(best: Mapping[str, Any], metric: str) -> str:
-    scores = [f"{name} {metric} {text(best[name].get(metric))}" for name in ("validation", "test") if best[name]]
-    run = f"Its refit failed: {text(best['error'])}" if best["error"] else f"Its run is {text(best['path'])}."
-    return f"Best: {text(best['variant'])}, with {' and '.join(scores)}. {run}"
+    scores = {name: best[name] for name in ("validation", "test") if best[name]}
+    figures = " and ".join(f"{name} {metric} {text(each.get(metric))}" for name, each in scores.items())
+    lines = [f"Best: {best['variant']}, with {figures}.{positive_class(scores['validation'])}"]
+    lines += [f"On {name}: {line}" for name, each in scores.items() for line in leaks(each, [metric])]
+    run = f"Its refit failed: {text(best['error'])}" if best["error"] else f"Its run is {text(best['path'])}"
+    return f"{wrapped_lines(lines, width())}\n{run}"
 
 
-def findings(found: Sequence[Mapping[str, Any]], page: str) -> str:
-    lines = [f"{'Warning: ' if finding['warning'] else ''}{text(finding['text'])}" for finding in found]
+def findings(results: Mapping[str, Any], page: str) -> str:
+    lines, marks = [text(results["verdict"]["text"]), ""], {"warning": "Warning: ", "unjudged": "Not judged: "}
+    for finding in results["findings"]:
+        lines.append(marks.get(finding["status"], "") + text(finding["text"]))
+        lines += [f"  {text(each)}" for each in (finding["advice"], finding["command"]) if each]
     return "\n".join([*lines, f"The evidence is in {text(page)}."])
 
 
@@ -137,7 +160,7 @@ def inspection(findings: Mapping[str, Any]) -> str:
     rows = [(name, *(split["class_counts"][name] for split in splits.values())) for name in names[:MOST_CLASSES]]
     rows += [(f"({len(names) - MOST_CLASSES:,} more)", *[""] * len(splits))] if len(names) > MOST_CLASSES else []
     lines = [
-        f"Task: {findings['task']}, {len(names):,} classes\n",
+        f"Task: {findings['task']}, {len(names):,} classes.{text(positive_class(findings))}\n",
         table([("class", *splits), *rows, ("all images", *(split["count"] for split in splits.values()))]),
         "",
     ]

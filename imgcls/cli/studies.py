@@ -8,7 +8,7 @@ import typer
 import imgcls
 from imgcls import stopping
 from imgcls.cli import printing
-from imgcls.cli.options import OVERRIDES, Config, Data, Json, Model, Trust, app
+from imgcls.cli.options import OVERRIDES, Config, Data, Json, Model, Overwrite, Trust, app
 from imgcls.errors import UserError
 from imgcls.progress import say
 
@@ -35,7 +35,7 @@ def sweep(
         print(json.dumps(result))
     elif all(trial["validation"] or trial["error"] for trial in result["trials"]):
         table = imgcls.compare(workdir)
-        print(printing.comparison(table.cells(), table.notes))
+        print(table.text(printing.width()))
         print(printing.winner(result["best"], result["metric"]) if result["best"] else "No variant has been chosen.")
 
 
@@ -49,17 +49,34 @@ def compare(
     curves: Annotated[str | None, typer.Option(metavar="FILE.png", help="Save the learning curves.")] = None,
     scores: Annotated[str | None, typer.Option(metavar="FILE.png", help="Save the scores against a key.")] = None,
     against: Annotated[str | None, typer.Option(metavar="KEY", help="The key for --scores.")] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME,...",
+            help="Of name, validation, test, difference, verdict, runs, parameters, flops, seconds, and config keys.",
+        ),
+    ] = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Tabulate runs: what differs, their scores, and whether a difference is more than noise."""
     if context.obj:
         raise UserError("compare reads finished runs, so it takes no --config.KEY.")
-    table = imgcls.compare(folders, metric=metric, baseline=baseline, curves=curves, scores=scores, against=against)
+    table = imgcls.compare(
+        folders,
+        metric=metric,
+        baseline=baseline,
+        curves=curves,
+        scores=scores,
+        against=against,
+        columns=columns,
+        overwrite=overwrite,
+    )
     if as_json or form == "csv":
         print(f"{json.dumps(table)}\n" if as_json else table.csv(), end="")
         say("\n".join(map(printing.text, table.notes)))
     else:
-        print(printing.comparison(table.cells(), table.notes) if form == "table" else getattr(table, form)())
+        print(table.text(printing.width()) if form == "table" else getattr(table, form)())
 
 
 @app.command(epilog=OVERRIDES.format("data.skip_unreadable=true"))
@@ -74,11 +91,12 @@ def report(
     samples: Annotated[int | None, typer.Option(metavar="N", min=1, help="Images for the costly checks.")] = None,
     training_samples: Annotated[int | None, typer.Option(metavar="N", min=1, help="Training labels to judge.")] = None,
     csv: Annotated[str | None, typer.Option(metavar="FILE.csv", help="Save the suspect labels.")] = None,
+    overwrite: Overwrite = False,
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Check whether a model can be trusted, and write the evidence into one HTML page."""
     results = imgcls.report(
-        model, data, out, split, other, unknown, samples, training_samples, csv, context.obj, trust_code
+        model, data, out, split, other, unknown, samples, training_samples, csv, context.obj, trust_code, overwrite
     )
-    print(json.dumps(results) if as_json else printing.findings(results["findings"], out))
+    print(json.dumps(results) if as_json else printing.findings(results, out))

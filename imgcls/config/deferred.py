@@ -18,7 +18,7 @@ TABULAR = (
     *(f"optim.{name}" for name in ("learning_rate", "warmup_steps", "milestones")),
     *(f"augment.{name}" for name in ("crop_area", "mixup")),
 )
-RAW_PIXELS = Preprocessing(image_size=(32, 32), crop_ratio=None, mean=(0.0,), deviation=(1.0,))  # of knn without init
+RAW_PIXELS = Preprocessing(image_size=(32, 32), mean=(0.0,), deviation=(1.0,))  # of knn without init
 
 
 class Keys(ConfigDict):
@@ -51,6 +51,7 @@ def settle(
     """A checked Config. AUTO is `inherited` from `init`; a table is read at its `family`, or at `examples`."""
     usual = RAW_PIXELS if values["model.name"] == "knn" else Preprocessing()
     offered = flatten({"data": (inherited or usual).model_dump()})
+    offered["data.crop_ratio"] = None  # a head that is trained here sees the whole image, whatever `init` saw
     offered["model.name"] = AUTO if values["init"] else Config().model.name
     settled = {key: offered[key] for key in INHERITED if values[key] == AUTO}
     settled |= {key: _look_up(key, values[key], family, examples) for key in TABULAR}

@@ -3,7 +3,7 @@
 import ast
 import copy
 import os
-import runpy
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, overload
@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 from imgcls.config import code
 from imgcls.config.architectures import SHAPE_KEYS, named
 from imgcls.config.deferred import Keys, mark_inherited, settle
+from imgcls.config.programs import forget, read_program, run_program
 from imgcls.config.schema import AUTO, KEYS, Config, flatten
 from imgcls.config.validation import check_key
 from imgcls.errors import UserError, suggestion
@@ -132,10 +133,13 @@ def _find(name: PathLike) -> Path:
 
 
 def _run_file(path: Path) -> ConfigDict:
+    program, package = read_program(path, path.parent, as_config=True), f"imgcls_config_{uuid.uuid4().hex}"
     try:
-        config = runpy.run_path(str(path)).get("get_config", lambda: None)()
+        config = getattr(run_program(program, package), "get_config", lambda: None)()
     except Exception as error:
-        raise code.blamed(error, [path]) or UserError(f"{path}: {type(error).__name__}: {error}") from error
+        raise code.blamed(error, program.paths) or UserError(f"{path}: {type(error).__name__}: {error}") from error
+    finally:
+        forget(package)
     if not isinstance(config, ConfigDict):
         raise UserError(f"{path} must define get_config(), which returns an ml_collections.ConfigDict.")
     return config

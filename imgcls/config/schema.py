@@ -13,6 +13,7 @@ from pydantic import PositiveInt as Count
 from imgcls.config.code import PATTERN
 
 AUTO = "auto"  # a value that follows `init`
+MOST_SIDE = 4096
 
 Task = Literal["multiclass", "multilabel", "binary"]
 Precision = Literal["float32", "bfloat16"]
@@ -23,10 +24,16 @@ OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tupl
 OneOrPair = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value, value))
 CommaSeparated = BeforeValidator(lambda value: re.split(r"\s*,\s*", value) if isinstance(value, str) else value)
 Patterns = Annotated[tuple[str, ...], AfterValidator(lambda patterns: tuple(filter(None, patterns))), CommaSeparated]
-Size = Annotated[tuple[Count, Count], OneOrPair]
+Size = Annotated[tuple[Count, Count], OneOrPair, AfterValidator(lambda size: _within_limit(size))]
 Counts = Annotated[tuple[Count, ...], OneOrMore, Field(min_length=1)]
 Reference = Annotated[str, Field(pattern=PATTERN)]
 Arguments = Annotated[dict[str, JsonValue] | None, BeforeValidator(lambda value: _as_json(value))]
+
+
+def _within_limit(size: tuple[int, int]) -> tuple[int, int]:
+    if size[0] * size[1] > MOST_SIDE**2:
+        raise ValueError(f"the limit is {MOST_SIDE}×{MOST_SIDE} pixels")
+    return size
 
 
 def _as_json(value: Any) -> Any:
@@ -52,7 +59,7 @@ class Preprocessing(Section):
     image_size: Size = (224, 224)
     channels: Literal[1, 3] = 3
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
-    crop_ratio: Annotated[float, Field(gt=0, le=1)] | None = 1.0
+    crop_ratio: Annotated[float, Field(gt=0, le=1)] | None = None
     crop_rounding: Literal["nearest", "down"] = "nearest"
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
     mean: Annotated[tuple[float, ...], OneOrMore] = (0.5,)
@@ -211,6 +218,8 @@ class Eval(Section):
     precision: Precision = "float32"
     metric: Literal["loss", "top1", "balanced_accuracy", "f1", "roc_auc", "pr_auc", "map", "exact_match"] | None = None
     calibrate: bool = True
+    min_precision: Annotated[float, Field(gt=0, le=1)] | None = None
+    min_recall: Annotated[float, Field(gt=0, le=1)] | None = None
     function: Reference | None = None
     arguments: Arguments = None
 

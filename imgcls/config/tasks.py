@@ -21,6 +21,11 @@ def loss_and_metric(config: Config, task: Task) -> tuple[str, str]:
             raise UserError(f"{key} {wanted!r} does not fit a {task} task. Choose from {listing(choices)}.")
         return wanted or choices[0]
 
+    if task == "multiclass" and (config.eval.min_precision or config.eval.min_recall):
+        raise UserError(
+            "eval.min_precision and eval.min_recall set a threshold, which a multiclass task lacks. "
+            "With two classes, set --config.task=binary."
+        )
     # The logits of a user's own loss are read as those of the task's usual one.
     loss = None if is_reference(config.train.loss) else config.train.loss
     return choose("train.loss", loss, LOSSES[task]), choose("eval.metric", config.eval.metric, METRICS[task])

@@ -42,7 +42,7 @@ def validate(flat: Mapping[str, Any], waits: bool = False) -> Config:
         first = max(error.errors(), key=lambda each: len(each["loc"]))  # of a union, the branch that got furthest
         place = ".".join(map(str, first["loc"])) + "."
         key = next(key for key in flat if place.startswith(f"{key}."))
-        reason = "it needs two values" if first["type"] == "missing" else first["msg"]
+        reason = "it needs two values" if first["type"] == "missing" else first["msg"].removeprefix("Value error, ")
         raise UserError(f"{key} cannot be {flat[key]!r}: {reason[0].lower()}{reason[1:]}.") from None
     if not waits and config.model.name != AUTO:
         architecture(config)
@@ -74,6 +74,12 @@ def _check_combinations(config: Config, waits: bool) -> None:
         raise UserError("train.patience would fit the length of a run to the fold that scores it. Unset it with folds.")
     if train.batch_size % train.accumulate:
         raise UserError(f"train.accumulate {train.accumulate} does not divide train.batch_size {train.batch_size}.")
+    if config.eval.min_precision and config.eval.min_recall:
+        raise UserError(
+            "One threshold can promise a precision or a recall. Unset eval.min_precision or eval.min_recall."
+        )
+    if (config.eval.min_precision or config.eval.min_recall) and not config.eval.calibrate:
+        raise UserError("eval.min_precision and eval.min_recall set a threshold, which needs eval.calibrate.")
     if config.task:
         loss_and_metric(config, config.task)
     for size in train.early_sizes or ():

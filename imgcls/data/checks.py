@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from imgcls import cluster, files, progress
+from imgcls import cache, cluster, progress
 from imgcls.data.dataset import Dataset, Split, Store
 from imgcls.data.images import FACTS, UnreadableError, check_depth, digest, examine, reading
 from imgcls.data.mapping import map_images
@@ -60,13 +60,13 @@ def _examine_all(name: str, split: Split, skip_unreadable: bool) -> tuple[np.nda
     """The facts, whether each image could be read, and a message for each that could not."""
     store, share = split.store, f" {cluster.index} of {cluster.count}" if cluster.count > 1 else ""
     entries, known = np.zeros(len(split), _ENTRY), np.zeros(len(split), bool)
-    cache = store.location and files.cache_path(f"checks {CACHE_FORMAT} {store.location}{share}", ".npy")
-    if cache:
+    kept = store.location and cache.entry(f"checks {CACHE_FORMAT} {store.location}{share}")
+    if kept:
         with progress.track(f"Looking for changes in {name}", len(split)) as advance:
             for position, row in enumerate(split.rows.tolist()):
                 entries["stamp"][position] = _stamp(store, row)
                 advance(1)
-        known = _recall(cache, entries)
+        known = _recall(kept, entries)
 
     pending, skipped = np.flatnonzero(~known).tolist(), []
     due = time.monotonic() + SECONDS_BETWEEN_SAVES
@@ -80,12 +80,12 @@ def _examine_all(name: str, split: Split, skip_unreadable: bool) -> tuple[np.nda
                 else:
                     raise UserError(f"{found} {SKIP_HINT} `imgcls inspect` lists them all.")
                 advance(1)
-                if cache and time.monotonic() > due:  # a pre-emption gives no time for `finally`
-                    _remember(cache, entries[known])
+                if kept and time.monotonic() > due:  # a pre-emption gives no time for `finally`
+                    _remember(kept, entries[known])
                     due = time.monotonic() + SECONDS_BETWEEN_SAVES
     finally:
-        if cache and known[pending].any():
-            _remember(cache, entries[known])
+        if kept and known[pending].any():
+            _remember(kept, entries[known])
     return entries["facts"], known, skipped
 
 
@@ -96,16 +96,13 @@ def _stamp(store: Store, row: int) -> int:
         return 0  # never cached, since reading it fails too
 
 
-def _cached(cache: Path) -> np.ndarray:
-    try:
-        return np.load(cache)
-    except (OSError, ValueError, EOFError):
-        return np.zeros(0, _ENTRY)
+def _cached(kept: Path) -> np.ndarray:
+    return (cache.load(kept) or {}).get("entries", np.zeros(0, _ENTRY))
 
 
-def _recall(cache: Path, entries: np.ndarray) -> np.ndarray:
+def _recall(kept: Path, entries: np.ndarray) -> np.ndarray:
     """Fill in the facts that the cache has, and say which those are."""
-    cached = _cached(cache)
+    cached = _cached(kept)
     if not len(cached):
         return np.zeros(len(entries), bool)
     found = cached[np.searchsorted(cached["stamp"], entries["stamp"]).clip(max=len(cached) - 1)]
@@ -113,7 +110,6 @@ def _recall(cache: Path, entries: np.ndarray) -> np.ndarray:
     return found["stamp"] == entries["stamp"]
 
 
-def _remember(cache: Path, entries: np.ndarray) -> None:
-    merged = np.concatenate([entries, _cached(cache)])
-    with files.replacing(cache) as partial:
-        np.save(partial, merged[np.unique(merged["stamp"], return_index=True)[1]])
+def _remember(kept: Path, entries: np.ndarray) -> None:
+    merged = np.concatenate([entries, _cached(kept)])
+    cache.save(kept, entries=merged[np.unique(merged["stamp"], return_index=True)[1]])

@@ -27,6 +27,12 @@ def matches(labels: Sequence[str], classes: Sequence[Class]) -> list[list[int]]:
     return list(map(best, labels))
 
 
+def same_classes(new: Sequence[Class], old: Sequence[Class]) -> list[int] | None:
+    """Each new class's number among the old, if they are the same in some order."""
+    found = matches([entry.key for entry in new], old)
+    return [number for (number,) in found] if sorted(found) == [[number] for number in range(len(old))] else None
+
+
 def find_classes(labels: Sequence[str], classes: Sequence[Class]) -> list[int]:
     found = dict(zip(labels, matches(labels, classes), strict=True))
     if unknown := [label for label, numbers in found.items() if not numbers]:

@@ -1,12 +1,11 @@
 """The copies in a dataset: images with the same bytes, and near-copies."""
 
-import contextlib
 import dataclasses
 import hashlib
 
 import numpy as np
 
-from imgcls import files, progress
+from imgcls import cache, progress
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.grouping import group
 
@@ -25,10 +24,7 @@ def with_copies(dataset: Dataset) -> Dataset:
     distinct, firsts = np.unique(identities[order], return_index=True)
     chosen = order[firsts]
     signatures = np.concatenate([split.signatures() for split in splits])[chosen]
-    if len(chosen) >= WORTH_CACHING and all(split.store.location for split in splits):
-        groups = _cached_groups(signatures, classes[chosen])
-    else:
-        groups = group(signatures, classes[chosen])
+    groups = (cached_groups if all(split.store.location for split in splits) else group)(signatures, classes[chosen])
     parts = {name: groups[np.searchsorted(distinct, split.identities())] for name, split in dataset.splits.items()}
     return dataclasses.replace(
         dataset, splits={name: dataclasses.replace(dataset.splits[name], copies=part) for name, part in parts.items()}
@@ -54,29 +50,32 @@ def copied_from_train(dataset: Dataset, name: str) -> np.ndarray:
     return np.isin(dataset.splits[name].copy_groups(), dataset.splits["train"].copy_groups())
 
 
+def main_classes(split: Split) -> np.ndarray:
+    """One number for each example: its class, or the commonest of its labels."""
+    if 0 in split.labels.shape:
+        return np.zeros(len(split), int)
+    return split.labels.multiply(split.class_counts()).tocsr().argmax(axis=1)
+
+
 def _classes(dataset: Dataset) -> np.ndarray:
-    """One number for each example: its class, or the commonest of its labels.
-
-    All that the source holds out share one more, since their labels must not change how the rest is split.
-    """
-
-    def numbers(name: str, split: Split) -> np.ndarray:
-        if name != "train" or not (len(split) and dataset.classes):
-            return np.full(len(split), len(dataset.classes))
-        return split.labels.multiply(split.class_counts()).tocsr().argmax(axis=1)
-
-    return np.concatenate([numbers(name, split) for name, split in dataset.splits.items()])
+    """All that the source holds out share one more class, since their labels must not change how the rest is split."""
+    parts = [
+        main_classes(split) if name == "train" else np.full(len(split), len(dataset.classes))
+        for name, split in dataset.splits.items()
+    ]
+    return np.concatenate(parts)
 
 
-def _cached_groups(signatures: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def cached_groups(signatures: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Those of `group`, which are kept if there are many."""
+    if len(signatures) < WORTH_CACHING:
+        return group(signatures, classes)
     content = hashlib.sha256(signatures.view(np.uint8).data)
     content.update(classes.tobytes())
-    cache = files.cache_path(f"copies {CACHE_FORMAT} {content.hexdigest()}", ".npy")
-    with contextlib.suppress(OSError, ValueError, EOFError):
-        return np.load(cache)
-    if len(signatures) >= WORTH_ANNOUNCING:
-        progress.say(f"Looking for near-copies among {len(signatures):,} images.")
-    groups = group(signatures, classes)
-    with contextlib.suppress(OSError), files.replacing(cache) as partial:
-        np.save(partial, groups)
-    return groups
+
+    def search() -> dict[str, np.ndarray]:
+        if len(signatures) >= WORTH_ANNOUNCING:
+            progress.say(f"Looking for near-copies among {len(signatures):,} images.")
+        return {"groups": group(signatures, classes)}
+
+    return cache.remembered(f"copies {CACHE_FORMAT} {content.hexdigest()}", search)["groups"]

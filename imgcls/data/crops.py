@@ -37,13 +37,20 @@ def crop_draws(seed: int, places: np.ndarray) -> Callable[[int], np.ndarray]:
     return draws
 
 
-def random_boxes(draws: np.ndarray, heights: np.ndarray, widths: np.ndarray, area: tuple[float, float]) -> np.ndarray:
-    """Inception's crop: a share of the area within `area`, and an aspect ratio from 3/4 to 4/3."""
+def random_boxes(
+    draws: np.ndarray, heights: np.ndarray, widths: np.ndarray, area: tuple[float, float], stretched: bool = False
+) -> np.ndarray:
+    """Inception's crop: a share of the area within `area`, and an aspect ratio from 3/4 to 4/3.
+
+    If evaluation sees the image whole and `stretched`, that ratio is relative to the image's own.
+    """
     sides = np.stack([widths, heights], axis=-1).astype(float)
+    shape = sides[:, :1] / sides[:, 1:] if stretched else np.ones((len(sides), 1))
     pixels = (area[0] + (area[1] - area[0]) * draws[:, :TRIES]) * sides.prod(axis=1, keepdims=True)
-    aspect = (4 / 3) ** (2 * draws[:, TRIES:-2] - 1)
+    aspect = shape * (4 / 3) ** (2 * draws[:, TRIES:-2] - 1)
     tries = np.rint(np.sqrt(np.stack([pixels * aspect, pixels / aspect], axis=-1)))
-    tries = np.concatenate([tries, np.minimum(sides, np.rint(sides[:, ::-1] * 4 / 3))[:, None]], axis=1)
+    largest = sides if stretched else np.minimum(sides, np.rint(sides[:, ::-1] * 4 / 3))
+    tries = np.concatenate([tries, largest[:, None]], axis=1)
     size = tries[np.arange(len(tries)), ((tries > 0) & (tries <= sides[:, None])).all(axis=-1).argmax(axis=1)]
     corner = np.floor(draws[:, -2:] * (sides - size + 1))
     return np.concatenate([corner, corner + size], axis=1)

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 
 from imgcls.data import tiff
 from imgcls.data.signatures import SIDE, SIGNATURE, signature
-from imgcls.errors import UserError
+from imgcls.errors import UserError, printable
 
 Raw = bytes | np.ndarray | Image.Image
 
@@ -59,13 +59,14 @@ def reading(name: str) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise UserError(f"{name}: {error}") from error
+        raise UserError(f"{printable(name)}: {error}") from error
     except Image.DecompressionBombError as error:
-        raise UnreadableError(f"{name} has more than {PIXEL_LIMIT:,} pixels, which is the limit.") from error
+        raise UnreadableError(f"{printable(name)} has more than {PIXEL_LIMIT:,} pixels, which is the limit.") from error
     except Image.UnidentifiedImageError as error:
-        raise UnreadableError(f"{name} is empty, damaged, or none of {', '.join(FORMATS)}, HEIC.") from error
+        raise UnreadableError(f"{printable(name)} is empty, damaged, or none of {', '.join(FORMATS)}, HEIC.") from error
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError, struct.error) as error:
-        raise UnreadableError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+        cause = getattr(error, "strerror", None) or error
+        raise UnreadableError(f"{printable(name)} cannot be read: {cause}.") from error
 
 
 def decode(raw: Raw, channels: int, bit_depth: int | None) -> Image.Image:

@@ -33,7 +33,7 @@ def prepared_inputs(
 def read_inputs(
     images: Images, convert: Callable[[Raw], Read], skip_unreadable: bool, chunk: int
 ) -> Iterator[tuple[str | None, Read]]:
-    items = list(_each(images))
+    items = listed_inputs(images)
 
     def one(number: int) -> Read | UnreadableError:
         item = items[number]
@@ -56,6 +56,11 @@ def read_inputs(
             advance(1)
     if skipped:
         progress.say(f"Skipped {skipped:,} of {len(items):,} images.")
+
+
+def listed_inputs(images: Images) -> list[str | Image.Image | np.ndarray]:
+    """One image to an item: its path, or its pixels."""
+    return list(_each(images))
 
 
 def _each(images: Images) -> Iterator[str | Image.Image | np.ndarray]:

@@ -18,10 +18,13 @@ _FREE, _TRAIN = -1, 0
 Earlier = Mapping[str, np.ndarray] | None  # by split, the digests of the images that are to stay in it
 
 
-def make_splits(dataset: Dataset, options: Data, earlier: Earlier = None) -> Dataset:
-    """Carve what is missing out of `train`. A source that has a validation split is left as it is."""
+def make_splits(dataset: Dataset, options: Data, earlier: Earlier = None, learnt: np.ndarray | None = None) -> Dataset:
+    """Carve what is missing out of `train`. A source that has a validation split is left as it is.
+
+    No fold holds out the images whose digests are `learnt`.
+    """
     if options.folds:
-        return _folded(dataset, options, earlier)
+        return _folded(dataset, options, earlier, learnt)
     if not (shares := missing_shares(dataset, options)):
         return dataset
     whole = dataset.splits["train"]
@@ -42,7 +45,7 @@ def missing_shares(dataset: Dataset, options: Data) -> dict[str, float]:
     return {name: share for name, share in shares.items() if share and name not in dataset.splits}
 
 
-def _folded(dataset: Dataset, options: Data, earlier: Earlier) -> Dataset:
+def _folded(dataset: Dataset, options: Data, earlier: Earlier, learnt: np.ndarray | None) -> Dataset:
     """The test split is what it would be without folds. Validation is `options.fold` of the rest, if that is set."""
     usual = make_splits(dataset, options.model_copy(update={"folds": None}), earlier).splits
     pool = dataset.splits["train"]
@@ -52,6 +55,12 @@ def _folded(dataset: Dataset, options: Data, earlier: Earlier) -> Dataset:
     splits = {"train": pool}
     if options.fold is not None:
         held = assign_folds(pool, options.folds or 0, options.split_seed) == options.fold
+        is_new = ~np.isin(pool.identities(), [] if learnt is None else learnt)
+        if is_new.mean() < 0.5 or not (held := held & is_new).any():
+            raise UserError(
+                f"init has learnt {1 - is_new.mean():.0%} of the images that folds would be scored on. "
+                "Start from a model that has not, or do without folds."
+            )
         splits = {"train": pool.take(np.flatnonzero(~held))}
         splits["validation"] = dataclasses.replace(pool.take(np.flatnonzero(held)), skipped=())
     return dataclasses.replace(dataset, splits=splits | ({"test": test} if test else {}))

@@ -2,10 +2,12 @@
 
 import dataclasses
 import os
+from collections.abc import Iterator
 
 import numpy as np
 
 from imgcls import files
+from imgcls.data.dataset import Dataset
 
 
 @dataclasses.dataclass
@@ -26,6 +28,12 @@ class Files:
 
     def stamp(self, row: int) -> str:
         return files.stamp(self.describe(row))
+
+
+def image_files(dataset: Dataset) -> Iterator[str]:
+    """The paths of its images that are files of their own."""
+    for split in dataset.splits.values():
+        yield from map(split.store.describe, split.rows.tolist()) if isinstance(split.store, Files) else ()
 
 
 @dataclasses.dataclass

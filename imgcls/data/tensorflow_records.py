@@ -1,14 +1,13 @@
 """Shards of `tf.Example`s, in TFRecord or ArrayRecord files."""
 
 import dataclasses
-import json
 import os
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from imgcls import cloud, files
+from imgcls import cache, cloud, files
 from imgcls.data.records import BLOCK_SIZE, Stretch, read_range
 from imgcls.errors import UserError
 
@@ -42,22 +41,22 @@ class ExampleShard:
 
 def read_shard(path: str, count: int, image_key: str, label_key: str) -> ExampleShard:
     """Index a file of `count` records. That takes one pass over it, whose result is cached."""
+
+    def index() -> list[Any]:
+        starts, lengths, labels = [], [], []
+        for offset, record in (_array_records if _is_array_record(path) else _tfrecords)(path, count):
+            features = _features(record)
+            image = b"".join(features[image_key].bytes_list.value[:1])
+            starts.append(offset + _place(image, record))
+            lengths.append(len(image))
+            labels.append(list(features[label_key].int64_list.value))
+        return [starts, lengths, labels]
+
     try:
         stamp = f"{files.stamp(path)} {image_key}"
-        cache = files.cache_path(f"shard {INDEX_FORMAT} {stamp} {label_key}", ".json")
-        if not cache.exists():
-            starts, lengths, labels = [], [], []
-            for offset, record in (_array_records if _is_array_record(path) else _tfrecords)(path, count):
-                features = _features(record)
-                image = b"".join(features[image_key].bytes_list.value[:1])
-                starts.append(offset + _place(image, record))
-                lengths.append(len(image))
-                labels.append(list(features[label_key].int64_list.value))
-            with files.replacing(cache) as partial:
-                partial.write_text(json.dumps([starts, lengths, labels]))
+        return ExampleShard(path, stamp, *cache.remembered_json(f"shard {INDEX_FORMAT} {stamp} {label_key}", index))
     except (OSError, ValueError, RuntimeError) as error:
         raise UserError(f"{path} cannot be read: {error}.") from error
-    return ExampleShard(path, stamp, *files.read_json(cache))
 
 
 def _is_array_record(path: str) -> bool:

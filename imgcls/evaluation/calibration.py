@@ -1,6 +1,6 @@
 """Fit a temperature and thresholds to held-out scores. Each is kept only if it helps on scores that it has not seen."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,18 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit, log_softmax
 
 from imgcls.config import Task
-from imgcls.decisions import certainty, probabilities
-from imgcls.spec import Calibration
+from imgcls.config.schema import Eval
+from imgcls.decisions import certainty, probabilities, true_labels
+from imgcls.errors import listing
+from imgcls.progress import say
+from imgcls.spec import Calibration, Spec
 
-LEAST_EXAMPLES = 100
-LEAST_OF_EACH_KIND = 10  # positives and negatives, for a label's threshold
+LEAST_EXAMPLES, LEAST_FOR_FOLDS = 50, 20  # for a temperature; for out-of-fold scores
+LEAST_OF_EACH_KIND = 5  # positives and negatives, for a label's threshold
 LEAST_GAIN = 0.05  # of a threshold over giving the label to every image
 FOLDS = 5
-MOST_CERTAINTIES = 1000
+MOST_KEPT = 2000  # values of held-out images, as a scale for those of others
+SLACK = 1e-3  # of a logit, between a threshold and the score that it is to let through
 MOST_SCORES = 2**22
 
 # Of a decision, from its true positives, its false positives, and the numbers of positives and of negatives.
@@ -26,24 +30,22 @@ def _label_f1(hits: Any, alarms: Any, positives: int, _: int) -> Any:
     return 2 * hits / (hits + alarms + positives)
 
 
-BINARY_MERITS: dict[str, Merit] = {
+MERITS: dict[str, Merit] = {
     "top1": lambda hits, alarms, *_: hits - alarms,
     "balanced_accuracy": lambda hits, alarms, positives, negatives: hits / positives - alarms / negatives,
-    "f1": lambda hits, alarms, positives, negatives: (
-        _label_f1(hits, alarms, positives, 0) + _label_f1(negatives - alarms, positives - hits, negatives, 0)
-    ),
+    "exact_match": lambda hits, alarms, *_: hits - alarms,
 }
 
 
 def sample_size(classes: int) -> int:
     """More examples than this add time, and nothing to a calibration."""
-    return max(MOST_SCORES // classes, 1000)
+    return max(MOST_SCORES // classes, 400)
 
 
 def calibrate(
-    task: Task, scores: np.ndarray, targets: np.ndarray, metric: str = "top1", votes: bool = False
+    task: Task, scores: np.ndarray, targets: np.ndarray, metric: str | None = None, votes: bool = False
 ) -> Calibration:
-    """A binary task's threshold serves `metric`, and those of a multi-label task each label's F1, or `exact_match`.
+    """A threshold serves its label's F1, unless `metric` is one of MERITS.
 
     The log loss of `votes` is mostly that of classes that got none, so their temperature serves the Brier score.
     """
@@ -56,15 +58,60 @@ def calibrate(
         if loss(task, unseen, targets) < loss(task, scores, targets):
             temperature = fit_temperature(task, scores, targets, loss)
         scores /= temperature
-        if task != "multiclass":
-            margins, truth = (scores, targets) if task == "multilabel" else (np.diff(scores), targets[:, 1:])
-            merit = BINARY_MERITS.get(metric, BINARY_MERITS["top1"])
-            if task == "multilabel" and metric != "exact_match":
-                merit = _label_f1
-            cuts = np.array([_threshold(*pair, merit) for pair in zip(margins.T, truth.T >= 0.5, strict=True)])
-            thresholds = tuple(expit(cuts.clip(-30, 30)).tolist()) if cuts.any() else None
-    seen = certainty(task, scores)[np.random.default_rng(0).permutation(len(scores))[:MOST_CERTAINTIES]]
-    return Calibration(temperature=temperature, thresholds=thresholds, certainties=tuple(np.sort(seen).tolist()))
+    if task != "multiclass":
+        cuts = [_threshold(*pair, MERITS.get(metric or "", _label_f1)) for pair in _by_label(task, scores, targets)]
+        thresholds = _as_thresholds(cuts) if any(cuts) else None
+    kept = np.random.default_rng(0).permutation(len(scores))[:MOST_KEPT]
+    scores, targets = scores[kept], targets[kept]
+    own = np.where(true_labels(task, targets), probabilities(task, scores), 1).min(axis=1)
+    own *= 1 - 1e-4  # so that rounding cannot break a tie
+    return Calibration(
+        temperature=temperature,
+        thresholds=thresholds,
+        certainties=tuple(np.sort(certainty(task, scores)).tolist()),
+        true_probabilities=tuple(np.sort(own).tolist()),
+    )
+
+
+def with_promise(spec: Spec, scores: np.ndarray, targets: np.ndarray, options: Eval) -> Calibration:
+    """The spec's calibration, with thresholds that give each label the precision or the recall that is asked for."""
+    pairs = _by_label(spec.task, scores.astype(np.float64) / spec.calibration.temperature, targets)
+    kind, wanted = ("recall", options.min_recall) if options.min_recall else ("precision", options.min_precision or 0)
+    cuts, kept = zip(
+        *((_for_recall if kind == "recall" else _for_precision)(*pair, wanted) for pair in pairs), strict=True
+    )
+    if short := [entry.name for entry, is_kept in zip(spec.classes[-spec.outputs :], kept, strict=True) if not is_kept]:
+        say(
+            f"The held-out images cannot promise a {kind} of {wanted:g} for {listing(short)}, so the threshold only "
+            "comes as near as they allow. That takes more images of the class, or a better model."
+        )
+    return spec.calibration.model_copy(update={"thresholds": _as_thresholds(cuts)})
+
+
+def _by_label(task: Task, scores: np.ndarray, targets: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The logits of each label that has a threshold, and where it is present."""
+    margins, truth = (scores, targets) if task == "multilabel" else (np.diff(scores), targets[:, 1:])
+    return zip(margins.T, truth.T >= 0.5, strict=True)
+
+
+def _as_thresholds(cuts: Sequence[float]) -> tuple[float, ...]:
+    return tuple(expit(np.clip(cuts, -700, 30)).tolist())
+
+
+def _for_recall(margins: np.ndarray, truth: np.ndarray, wanted: float) -> tuple[float, bool]:
+    """A new positive falls below the k-th lowest of n with a chance of k / (n + 1)."""
+    positives = np.sort(margins[truth])
+    rank = int((1 - wanted) * (len(positives) + 1) + 1e-9)
+    return float(positives[max(min(rank, len(positives)) - 1, 0)] - SLACK) if len(positives) else 0.0, rank > 0
+
+
+def _for_precision(margins: np.ndarray, truth: np.ndarray, wanted: float) -> tuple[float, bool]:
+    """The lowest cut that would keep it with one more false alarm, which makes up for choosing the lowest."""
+    order = np.argsort(-margins)
+    ends = np.flatnonzero(np.diff(margins[order], append=-np.inf) < -2 * SLACK)
+    precisions = np.cumsum(truth[order])[ends] / (ends + 2)
+    best = np.flatnonzero(precisions >= min(wanted, precisions.max()))[-1]
+    return float(margins[order][ends[best]] - SLACK) if truth.any() else 0.0, bool(precisions[best] >= wanted)
 
 
 def fit_temperature(

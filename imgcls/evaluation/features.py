@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from imgcls import cluster, files, progress
+from imgcls import cache, cluster, progress
 from imgcls.classifier import Classifier, encoder_variables, weights_digest
 from imgcls.config.architectures import PIXELS, encoder_of, is_baseline
 from imgcls.data.dataset import Split
@@ -25,7 +25,7 @@ def features_of(classifier: Classifier, split: Split, cached: bool = True) -> np
     if not (on_disk or (cached and is_sharing())):
         return _computed(classifier, split, None)
     model = _identity(classifier)
-    folder = files.cache_path(f"features {model}", "") if on_disk else None
+    folder = cache.entry(f"features {model}") if on_disk else None
     return shared("features", (model, split.content()), lambda: _computed(classifier, split, folder), most=4)
 
 
@@ -40,11 +40,15 @@ def _computed(classifier: Classifier, split: Split, folder: Path | None) -> np.n
         features[positions], missing[positions] = values, False
 
     by_key = np.argsort(keys)
+
+    def places(stored: cache.Arrays) -> list[np.ndarray]:
+        return [np.searchsorted(keys, stored["keys"], side, by_key) for side in ("left", "right")]
+
     for path in sorted(folder.glob("[!.]*.npz")) if folder else ():
-        with np.load(path) as stored:
-            first, last = (np.searchsorted(keys, stored["keys"], side, by_key) for side in ("left", "right"))
-            if len(rows := np.repeat(np.arange(len(first)), last - first)):
-                note(by_key[np.concatenate(list(map(np.arange, first, last)))], stored["features"][rows])
+        if (known := cache.load(path, "keys")) and np.subtract(*places(known)).any() and (stored := cache.load(path)):
+            first, last = places(stored)
+            rows = np.repeat(np.arange(len(first)), last - first)
+            note(by_key[np.concatenate(list(map(np.arange, first, last)))], stored["features"][rows])
     pending = np.flatnonzero(missing)
     with progress.track("Computing features", len(pending)) as advance:
         images = classifier.read(split.take(pending))
@@ -56,9 +60,7 @@ def _computed(classifier: Classifier, split: Split, folder: Path | None) -> np.n
                 rest = rest[len(batch) :]
                 advance(len(batch))
             if folder:
-                folder.mkdir(exist_ok=True)
-                with files.replacing(folder / f"{uuid.uuid4().hex}.npz") as partial:
-                    np.savez(partial, keys=keys[part], features=features[part])
+                cache.save(folder / f"{uuid.uuid4().hex}.npz", keys=keys[part], features=features[part])
     return features
 
 

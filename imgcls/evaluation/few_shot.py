@@ -10,6 +10,7 @@ from imgcls.config.schema import FewShot
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.splitting import units
 from imgcls.errors import UserError, listing
+from imgcls.progress import say
 
 PROBE_DRAWS, EPISODES = 10, 600
 QUERIES = 15  # of each class in an episode
@@ -38,9 +39,12 @@ class Trials:
 
     Support comes from `train`. Queries come from the split `held_out`, or without one from the rest of `train`,
     less the support's duplicates and groups. A `held_out` split with classes of its own gives both.
+    Images that the features have `learnt`, by their digests, are asked about only if the source holds them out.
     """
 
-    def __init__(self, dataset: Dataset, held_out: str | None, options: FewShot, seed: int) -> None:
+    def __init__(
+        self, dataset: Dataset, held_out: str | None, options: FewShot, seed: int, learnt: np.ndarray | None = None
+    ) -> None:
         if dataset.task == "multilabel":
             raise UserError("Few-shot evaluation needs one label an image, and this data has several.")
         self._options, self._dataset, self._name = options, dataset, held_out or "all"
@@ -51,6 +55,14 @@ class Trials:
         self._labels, self._truth = self._pool.labels.argmax(axis=1), self._queries.labels.argmax(axis=1)
         self._units = units(self._pool, 0)
         self._members, self._askable = _by_class(self._labels), _by_class(self._truth)
+        is_learnt = np.isin(self._queries.identities(), [] if learnt is None else learnt)
+        self._learnt = int(is_learnt.sum()) if held_out else 0
+        if not held_out and is_learnt.any():
+            kept = {number: each[~is_learnt[each]] for number, each in self._askable.items()}
+            self._askable = {number: each for number, each in kept.items() if len(each)}
+            if not self._askable:
+                raise UserError("The model was trained on all of these images, so none can be asked about.")
+            say(f"The model was trained on {is_learnt.sum():,} of these images, so only the others are asked about.")
         draws = options.draws or (EPISODES if options.ways else PROBE_DRAWS)
         self._draws = {shots: self._draw(shots, draws, np.random.default_rng([seed, shots])) for shots in options.shots}
 
@@ -68,6 +80,7 @@ class Trials:
             "method": "prototypes" if self._options.ways else "linear",
             "ways": self._options.ways or len(self._members),
             "split": self._name,
+            "trained_on": self._learnt,
             "results": [
                 {"shots": shots, **_summary([accuracy(*draw) for draw in draws])}
                 for shots, draws in self._draws.items()

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.special import log_expit, log_softmax
 
-Metrics = dict[str, Any]
+from imgcls.summaries import Metrics, positive_figures
+
 Batches = Iterable[tuple[np.ndarray, np.ndarray]]
 
 CALIBRATION_BINS = 15
@@ -19,7 +20,8 @@ def single_label_metrics(batches: Batches, names: list[str], binary: bool = Fals
     parts = [per_example(scores, targets, offsets) for scores, targets in batches]
     columns = list(map(np.concatenate, zip(*parts, strict=True)))
     confusion = _confusion(columns[0], columns[1], len(names))
-    return summarised(columns, len(names), binary) | {"class_names": names, "confusion": confusion}
+    positive = {"positive_class": names[1]} if binary else {}
+    return summarised(columns, len(names), binary) | positive | {"class_names": names, "confusion": confusion}
 
 
 def summarised(columns: list[np.ndarray], classes: int, binary: bool) -> Metrics:
@@ -38,6 +40,7 @@ def summarised(columns: list[np.ndarray], classes: int, binary: bool) -> Metrics
     if binary:
         from sklearn.metrics import roc_auc_score
 
+        metrics |= positive_figures(per_class)
         metrics["roc_auc"] = float(roc_auc_score(truth, margin)) if support.all() else None
         metrics["pr_auc"] = _average_precision(truth == 1, margin)
     per_class["accuracy"] = per_class["recall"]

@@ -14,10 +14,11 @@ from imgcls.decisions import is_right, offsets, probabilities
 from imgcls.errors import UserError, listing
 from imgcls.evaluation.metrics import Metrics, multilabel_metrics, single_label_metrics
 from imgcls.spec import Spec
+from imgcls.summaries import of_the_positive
 
 TAKEN_NAMES = (
     "top[1-5]|loss|ece|precision|recall|f1|balanced_accuracy|roc_auc|pr_auc|map|exact_match|"
-    "task|count|skipped|split|trained_on|without_copies|class_names|per_class|confusion"
+    "task|count|skipped|split|trained_on|without_copies|class_names|per_class|confusion|positive_class"
 )
 
 
@@ -97,4 +98,4 @@ def judge(spec: Spec, split: Split, scores: Iterable[np.ndarray]) -> Metrics:
 
 def merit(metrics: Metrics, name: str) -> tuple[float, float]:
     """Greater for the better by the metric `name`. A tie goes to the lower loss."""
-    return 0 if name == "loss" else metrics[name] or 0, -metrics["loss"]
+    return 0 if name == "loss" else of_the_positive(metrics)[name] or 0, -metrics["loss"]

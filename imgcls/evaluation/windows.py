@@ -9,7 +9,6 @@ from PIL import Image
 
 from imgcls.classifier import Classifier
 from imgcls.data.preprocessing import resized
-from imgcls.decisions import certainty
 from imgcls.errors import UserError
 from imgcls.parallel import threaded_map
 
@@ -34,11 +33,14 @@ def windows(size: tuple[int, int], shape: tuple[int, int], scales: Sequence[floa
     return found
 
 
-def scan(classifier: Classifier, image: Image.Image, boxes: np.ndarray, least_certainty: float) -> np.ndarray:
-    """`[boxes, classes]` of probabilities, which are 0 in a window that the model is less sure of than that."""
+def scan(classifier: Classifier, image: Image.Image, boxes: np.ndarray, least_familiarity: float) -> np.ndarray:
+    """`[boxes, classes]` of probabilities, which are 0 in a window that is less familiar than that."""
     crops = threaded_map(lambda box: resized(image, tuple(box), classifier.spec.preprocessing), boxes.tolist(), chunk=8)
-    scores = classifier.scores(crops)
-    return classifier.probabilities(scores) * (certainty(classifier.spec.task, scores) >= least_certainty)[:, None]
+    batches = (
+        classifier.probabilities(scores) * (classifier.familiarity(scores, features) >= least_familiarity)[:, None]
+        for scores, features in classifier.outputs(crops)
+    )
+    return np.concatenate(list(batches))
 
 
 def heat_map(size: tuple[int, int], boxes: Sequence[np.ndarray], chances: Sequence[np.ndarray]) -> np.ndarray:

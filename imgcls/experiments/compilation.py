@@ -90,10 +90,6 @@ def _measure(
     from imgcls.sizing.needs import needs
 
     code.trusted.update(trusted)
-    try:
+    with code.blaming(values.values()):
         job = job_for(values, dataset, absent_target(machines), trust_code)
         return needs(job, machines, compiled(job.trace_step()) if job.steps else None)
-    except UserError:
-        raise
-    except Exception as error:
-        raise code.blamed(error) or error from error

@@ -1,5 +1,6 @@
 """Finished runs, gathered into the contenders of a comparison: runs that differ only in their seed or fold."""
 
+import contextlib
 import dataclasses
 import functools
 import json
@@ -14,7 +15,8 @@ from imgcls.config import flatten
 from imgcls.errors import UserError
 from imgcls.experiments.run_folder import OUTCOMES, SUMMARY, Run, is_run, open_run
 from imgcls.experiments.sweeps import folder
-from imgcls.files import PathLike, any_path, read_json
+from imgcls.files import PathLike, any_path
+from imgcls.summaries import of_the_positive
 
 NO_DIFFERENCE = ("seed", "data.fold", "log.*", "checkpoint.*")
 INITIAL_WEIGHTS = "weights of init"
@@ -61,12 +63,13 @@ class Contender:
     metric: str | None = None  # that its sweep chooses by
 
     def add(self, run: Run) -> None:
-        summary = read_json(run.path / SUMMARY)
-        outcomes = read_json(run.path / OUTCOMES) if (run.path / OUTCOMES).exists() else {}
+        summary, outcomes = run.read(SUMMARY), run.read(OUTCOMES) if run.read_bytes(OUTCOMES) else {}
         self.runs.append(run)
         self.summaries.append(summary)
         for split, scores in self.scores.items():
-            scores += [Score(run, split, summary[split], outcomes.get(split))] if summary[split] else []
+            scores += (
+                [Score(run, split, of_the_positive(summary[split]), outcomes.get(split))] if summary[split] else []
+            )
 
 
 def settings(run: Run) -> dict[str, Any]:
@@ -79,7 +82,11 @@ def settings(run: Run) -> dict[str, Any]:
 
 def curves(run: Run) -> list[dict[str, float]]:
     lines = (run.path / "metrics.jsonl").read_bytes().splitlines() if (run.path / "metrics.jsonl").exists() else []
-    return [json.loads(line) for line in lines if line.endswith(b"}")]
+    found = []
+    for line in lines:
+        with contextlib.suppress(ValueError):  # a kill may leave half a line
+            found.append(json.loads(line))
+    return found
 
 
 def gather(folders: Sequence[PathLike]) -> list[Contender]:
@@ -136,6 +143,6 @@ def _of_sweep(path: Path, prefix: str) -> Iterator[Contender]:
         for final, note in zip(variant.finals, notes, strict=True):
             if note and all(notes) and is_run(path / final.folder):
                 contender.scores["test"].append(
-                    Score(open_run(path / final.folder), "test", note["metrics"], note["outcomes"])
+                    Score(open_run(path / final.folder), "test", of_the_positive(note["metrics"]), note["outcomes"])
                 )
         yield contender

@@ -62,8 +62,5 @@ def _noise(values: Sequence[float] | np.ndarray) -> Noise:
 
 
 def _margin(noises: list[Noise]) -> float:
-    """Student's, with the degrees of freedom of Welch and Satterthwaite."""
-    if not (total := sum(variance for variance, _ in noises)):
-        return 0.0
-    freedom = 1 / sum((variance / total) ** 2 / degrees for variance, degrees in noises)
-    return float(stdtrit(freedom, 0.975)) * math.sqrt(total)
+    """Student's margins, added in quadrature. Welch's pooled degrees could give less than one alone."""
+    return math.hypot(*(float(stdtrit(degrees, 0.975)) * math.sqrt(variance) for variance, degrees in noises))

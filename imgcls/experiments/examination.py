@@ -18,16 +18,17 @@ from imgcls.errors import UserError
 from imgcls.evaluation.features import features_of
 from imgcls.experiments import evidence
 from imgcls.experiments.contenders import curves
-from imgcls.experiments.examples import examples_to_score, provenance
+from imgcls.experiments.examples import examples_to_score
+from imgcls.experiments.label_audit import Audit
+from imgcls.experiments.lineage import Leaks, leaks_of, lineage_of
 from imgcls.experiments.opening import Model
 from imgcls.experiments.using import classifier_for
 from imgcls.sharing import sharing
-from imgcls.spec import Spec
 
 # Sizes of samples for images of 224×224. Smaller images get up to ten times as many.
 COSTLY_SAMPLE, SOURCE_SAMPLE, TRAINING_SAMPLE = 128, 1000, 5000
 COSTLY_PASSES = 32  # through the model, for each image of the costly sample
-MOST_SCORES, MOST_FEATURES = 2**26, 2**27
+MOST_SCORES, MOST_OTHER_SCORES, MOST_FEATURES = 50_000_000, 2**23, 2**27  # numbers
 MAPS, CURVE_POINTS = 8, 300
 
 
@@ -35,7 +36,7 @@ MAPS, CURVE_POINTS = 8, 300
 class Examination:
     results: dict[str, Any]  # which JSON can hold
     classifier: Classifier
-    splits: dict[str, Split]  # `scored`, and `train` if it was found
+    splits: dict[str, Split]  # `scored`, and `validation` and `train` if they were found
 
 
 class Request(NamedTuple):
@@ -54,52 +55,62 @@ class Request(NamedTuple):
 def examine(model: Model, request: Request) -> Examination:
     model.spec.require_classes()
     name, dataset = examples_to_score(model, request.data, request.split)
-    whole, skipped = dataset.splits[name], dict[str, str]()
-    times = min(max(224**2 // math.prod(model.spec.preprocessing.image_size), 1), 10)
-    second = None if request.other is None else evidence.second_source(model, request.other, SOURCE_SAMPLE * times)
-    unknown = (
-        None if request.unknown is None else evidence.unknown_images(model, request.unknown, SOURCE_SAMPLE * times)
-    )
-    train = None
+    whole, skipped, lineage = dataset.splits[name], dict[str, str](), lineage_of(model, request.trust_code)
+    times, classes = min(max(224**2 // math.prod(model.spec.preprocessing.image_size), 1), 10), len(model.spec.classes)
+    most = min(SOURCE_SAMPLE * times, MOST_OTHER_SCORES // classes)
+    second = None if request.other is None else evidence.second_source(model, request.other, most, lineage)
+    unknown = None if request.unknown is None else evidence.unknown_images(model, request.unknown, most)
+    train = validation = None
     with _noting(skipped, "training_data"):
         if name == "train":
             raise UserError("The split that is scored is the training split.")
-        train = evidence.training_split(model, request.data)
+        train = evidence.training_split(model, request.data, lineage)
 
     classifier = classifier_for(model, dataset)
-    own = checks.scored(classifier, whole.sample(MOST_SCORES // len(model.spec.classes)))
-    affordable = np.clip((len(whole) + len(train or ())) // COSTLY_PASSES, COSTLY_SAMPLE, COSTLY_SAMPLE * times)
+    room = MOST_OTHER_SCORES if model.spec.task == "multilabel" else MOST_SCORES  # whose checks need many copies
+    own = checks.scored(classifier, whole.sample(room // classes))
+    if model.run and "validation" in model.run.splits and name != "train":
+        with _noting(skipped, "validation_labels"):
+            found = evidence.recorded_split(model, request.data, "validation").sample(most)
+            validation = found.take(np.flatnonzero(~np.isin(found.identities(), own.split.identities())))
+    affordable = min((len(whole) + len(train or ())) // COSTLY_PASSES, COSTLY_SAMPLE * times, most // 4)
     results = {
         **_about(model, name, own, len(whole)),
         **_of_scores(own),
-        **_of_images(classifier, own.split.sample(request.samples or affordable)),
+        **_of_images(classifier, own.split.sample(request.samples or max(affordable, COSTLY_SAMPLE))),
         **dict.fromkeys(["shift", "near_duplicates", "novelty"]),
-        "labels": {"scored": None, "train": None},
+        "labels": dict.fromkeys(["scored", "validation", "train"]),
         "sources": {"train": None, "other": None},
         "skipped": skipped,
     }
-    with _noting(skipped, "scored_labels"):
-        results["labels"]["scored"] = _held_out_labels(model, name, own)
-    featured, reference = (own.features, own.split.take(own.featured)), None
-    if train:
-        most = min(TRAINING_SAMPLE * times, MOST_FEATURES // own.features.shape[1], MOST_SCORES // len(own.names))
-        sample = train.sample(request.training_samples or most)
-        # A network's features come from the cache on disk for any part of a sample, and a baseline's only for all.
-        few = sample if classifier.encode else sample.sample(SOURCE_SAMPLE * times)
-        with sharing():
-            with _noting(skipped, "train_labels"):
-                found = _training_labels(model, classifier, sample, request)
-                results["labels"]["train"] = found | {"available": len(train)}
+    featured, reference, sample = (own.features, own.split.take(own.featured)), None, None
+    with sharing():
+        if train:
+            count = min(TRAINING_SAMPLE * times, MOST_FEATURES // own.features.shape[1], MOST_OTHER_SCORES // classes)
+            sample = train.sample(request.training_samples or count)
+            # A network's features come from the cache on disk for any part of a sample, and a baseline's only for all.
+            few = sample if classifier.encode else sample.sample(most)
             reference = features_of(classifier, few)
-        results["sources"]["train"] = checks.sources_apart(featured, (reference, few))
-        results["near_duplicates"] = checks.near_duplicates(own.split, train, classifier.spec.preprocessing.bit_depth)
+            results["sources"]["train"] = checks.sources_apart(featured, (reference, few))
+            results["near_duplicates"] = checks.near_duplicates(own.split, train, own.spec.preprocessing.bit_depth)
+        audit = Audit(model, classifier, lineage, request.sweep, request.trust_code)
+        judged = {"scored": skipped["training_data"]} if name == "train" else audit.judged(own, validation, sample)
+    for part, result in judged.items():
+        if isinstance(result, str):
+            skipped[f"{part}_labels"] = result
+        else:
+            results["labels"][part] = result | ({"available": len(train)} if train and part == "train" else {})
+    leaks = leaks_of(model, dataclasses.replace(dataset, splits={name: own.split}), lineage)
+    results |= _of_leaks(own, leaks, results["near_duplicates"])
+    results["knows_its_training"] = lineage.complete and bool(len(lineage.digests) or train)
     if second:
         theirs = checks.scored(classifier, second[0])
         results["shift"] = checks.shift(own, theirs) | {"unmatched_classes": second[1]}
         results["sources"]["other"] = checks.sources_apart(featured, (theirs.features, second[0].take(theirs.featured)))
     if unknown:
         results["novelty"] = checks.novelty(own, checks.scored(classifier, unknown), reference)
-    return Examination(results, classifier, {"scored": own.split} | ({"train": train} if train else {}))
+    splits = {"scored": own.split, "validation": validation, "train": train}
+    return Examination(results, classifier, {part: split for part, split in splits.items() if split})
 
 
 def _about(model: Model, name: str, own: Scored, available: int) -> dict[str, Any]:
@@ -108,7 +119,8 @@ def _about(model: Model, name: str, own: Scored, available: int) -> dict[str, An
     return {
         "task": own.spec.task,
         "kind": "run" if run else "published" if model.is_published else "export",
-        **provenance(name, own.split, run.digests("train") if run else None),
+        "finished": model.has_finished,
+        "split": name,
         "validated_on": int(np.isin(own.split.identities(), chosen_on).sum()),
         "count": len(own.split),
         "available": available,
@@ -116,15 +128,26 @@ def _about(model: Model, name: str, own: Scored, available: int) -> dict[str, An
     }
 
 
+def _of_leaks(own: Scored, leaks: Leaks, pairs: dict[str, Any] | None) -> dict[str, Any]:
+    """`leak` has their `count`, and as `rest` the quality of the other images, if there are any."""
+    found = set(pairs.pop("ids") if pairs else ())
+    copies, leak = leaks.copies | np.array([each in found for each in own.split.ids], bool), None
+    if copies.any():
+        rest = None if copies.all() else checks.quality(own.take(np.flatnonzero(~copies)))
+        leak = {"count": int(copies.sum()), "rest": rest and {key: rest[key] for key in ("count", "intervals")}}
+    return {"trained_on": leaks.trained_on, "leak": leak}
+
+
 def _of_scores(own: Scored) -> dict[str, Any]:
     return {
-        "mark": estimate(own.marks) | {"trivial": trivial_mark(own.spec, own.targets)},
+        "mark": estimate(own.marks) | {"trivial": trivial_mark(own.spec, own.split)},
         "quality": checks.quality(own),
         "confusions": checks.confusions(own),
         "precision_recall": checks.precision_recall(own),
         "groups": checks.by_group(own),
         "reliability": checks.reliability(own),
         "coverage": checks.coverage(own),
+        "label_sets": checks.label_sets(own),
         "shape_bias": checks.shape_bias(own),
     }
 
@@ -143,35 +166,6 @@ def _noting(skipped: dict[str, str], name: str) -> Iterator[None]:
         yield
     except UserError as error:
         skipped[name] = str(error)
-
-
-def _held_out_labels(model: Model, name: str, own: Scored) -> dict[str, Any]:
-    """A few votes say too little about how sure one can be, so a kNN's features judge in its place."""
-    unseen = np.full(len(own.split), name != "train")
-    if model.run:
-        unseen = ~np.isin(own.split.identities(), model.run.digests("train"))
-    if own.spec.architecture["family"] != "knn":
-        return _suspects(own.spec, own.split.take(np.flatnonzero(unseen)), own.scores[unseen], "the model's scores")
-    kept = unseen[own.featured]
-    split = own.split.take(own.featured[kept])
-    scores = checks.out_of_fold_scores(own.spec, split, own.features[kept])
-    return _suspects(own.spec, split, scores, "a linear model of its features, out of fold")
-
-
-def _training_labels(model: Model, classifier: Classifier, train: Split, request: Request) -> dict[str, Any]:
-    """A sweep refuses an `init` that has learnt its folds."""
-    spec = classifier.spec
-    if request.sweep and (scores := evidence.fold_scores(request.sweep, train)) is not None:
-        return _suspects(spec, train, scores, "the sweep's runs, out of fold")
-    features = evidence.unseeing_features(model, classifier, train, request.trust_code)
-    judge = "a linear model, out of fold, of features that never saw these labels"
-    return _suspects(spec, train, checks.out_of_fold_scores(spec, train, features), judge)
-
-
-def _suspects(spec: Spec, split: Split, scores: np.ndarray | None, judge: str) -> dict[str, Any]:
-    if scores is None or not (found := checks.suspect_labels(spec, split, scores)):
-        raise UserError("It needs 30 images, of several classes, that the model has not been trained on.")
-    return {"judge": judge} | found
 
 
 def _curves(lines: list[dict[str, float]]) -> dict[str, dict[str, list[float]]]:

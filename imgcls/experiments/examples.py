@@ -2,18 +2,17 @@
 
 import dataclasses
 import functools
-from typing import Any
 
 import numpy as np
 
 from imgcls.config import Data, Task
 from imgcls.config.schema import SplitNames
 from imgcls.data.checks import check
-from imgcls.data.dataset import SPLITS, Dataset, Split
+from imgcls.data.dataset import SPLITS, Dataset
 from imgcls.data.sources import Source, open_source, source_name, unlabelled
 from imgcls.data.sources.split_names import USUAL
 from imgcls.errors import UserError, listing
-from imgcls.experiments.earlier_splits import read_as_begun
+from imgcls.experiments.former import read_as_begun
 from imgcls.experiments.opening import Model
 from imgcls.experiments.run_folder import Run
 
@@ -74,11 +73,6 @@ def _chosen_with(
     part = name or list(dataset.splits)[-1]
     name = name or ("all" if part == "train" else part)
     return name, _checked(_only(dataset, part), name, options)
-
-
-def provenance(name: str, split: Split, trained: np.ndarray | None) -> dict[str, Any]:
-    """Which split was scored, and how many of its images were, byte for byte, among those `trained` on, if known."""
-    return {"split": name, "trained_on": None if trained is None else int(np.isin(split.identities(), trained).sum())}
 
 
 def _only(dataset: Dataset, name: str) -> Dataset:

@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
+from safetensors.numpy import load
 
 from imgcls import cloud
 from imgcls.config import Config, Overrides, code, flatten, resolve
-from imgcls.config.architectures import is_baseline
+from imgcls.config.architectures import BASELINES, is_baseline
 from imgcls.data.dataset import SPLITS
 from imgcls.errors import UserError, listing
-from imgcls.experiments.run_folder import CALIBRATION, Run, is_run, open_run
+from imgcls.experiments.run_folder import CALIBRATION, SPEC, SUMMARY, Run, is_calibrated, is_run, open_run
 from imgcls.experiments.sweeps.folder import is_sweep, served_run
 from imgcls.files import PathLike, any_path, local_path, read_json
 from imgcls.pretrained import exports, hub, published
-from imgcls.spec import Calibration, Spec
+from imgcls.progress import say
+from imgcls.spec import REFERENCE, Calibration, Spec
 
 if TYPE_CHECKING:
     from imgcls.classifier import Classifier
@@ -59,6 +61,8 @@ class Model:
     run: Run | None = None
     revision: str | None = None  # the Hub's commit
     is_published: bool = False
+    has_finished: bool = True
+    read: Callable[[str], bytes | None] = lambda _: None  # a file beside its weights, checked
 
     def adjusted(self, overrides: Overrides) -> "Model":
         config = resolve(self.config.model_dump(), overrides)
@@ -80,7 +84,9 @@ class Model:
         else:
             variables = devices.place(self.variables(), self.config.train.spreads)
             classifier = from_network(self.spec, variables, self.config.eval)
-        return dataclasses.replace(classifier, skip_unreadable=self.config.data.skip_unreadable)
+        stored = self.read(REFERENCE) if self.spec.calibration.distances else None
+        reference = load(stored)["features"] if stored else None
+        return dataclasses.replace(classifier, skip_unreadable=self.config.data.skip_unreadable, reference=reference)
 
 
 def model_name(model: PathLike) -> str:
@@ -97,6 +103,8 @@ def open_model(model: PathLike, trust_code: bool = False) -> Model:
         folder = served_run(folder)
     if not on_hub and is_run(folder):
         trust(folder, (opened := model_of(open_run(folder))).spec, trust_code)
+        if not opened.has_finished:
+            say(f"{folder} has not finished, and is not calibrated. Its `imgcls train` command again finishes it.")
         return opened
     if cloud.is_remote(folder):
         raise UserError(f"{model} is not a run folder of imgcls. Any other MODEL must be copied out of its bucket.")
@@ -106,17 +114,15 @@ def open_model(model: PathLike, trust_code: bool = False) -> Model:
         trust(folder, spec, trust_code)
         with published.naming(model):
             variables = exports.export_variables(folder, spec)
-    elif (folder / "config.json").is_file() and published.is_published(read_json(folder / "config.json")):
+        if not (has_finished := read_json(folder / exports.DESCRIPTION).get("finished", True)):
+            say(f"{folder} is the export of a run that has not finished, and is not calibrated.")
+        read = functools.partial(exports.export_file, folder)
+        return Model(spec, lambda: variables, has_finished=has_finished, read=read)
+    if (folder / "config.json").is_file() and published.is_published(read_json(folder / "config.json")):
         with published.naming(model):
             spec, variables = published.read_published(folder)
-    else:
-        raise UserError(f"{model} is not a run folder of imgcls, an export, or a folder of timm's or Transformers'.")
-    return Model(
-        spec,
-        lambda: variables,
-        revision=folder.name if on_hub else None,
-        is_published=on_hub or not exports.is_export(folder),
-    )
+        return Model(spec, lambda: variables, revision=folder.name if on_hub else None, is_published=True)
+    raise UserError(f"{model} is not a run folder of imgcls, an export, or a folder of timm's or Transformers'.")
 
 
 def trust(folder: Path, spec: Spec, trust_code: bool) -> None:
@@ -130,12 +136,14 @@ def trust(folder: Path, spec: Spec, trust_code: bool) -> None:
 
 
 def model_of(run: Run) -> Model:
-    path, fitted = run.path / "classifier.json", run.path / CALIBRATION
+    """Until it has finished, it has no calibration."""
+    has_finished = (run.path / SUMMARY).exists()
     try:
-        spec = Spec.model_validate(read_json(path))
-        spec = spec.with_calibration(Calibration.model_validate(read_json(path := fitted))) if fitted.exists() else spec
+        spec = Spec.model_validate(run.read(name := SPEC))
+        if has_finished and (run.read_bytes(CALIBRATION) or is_calibrated(run.read(SUMMARY))):
+            spec = spec.with_calibration(Calibration.model_validate(run.read(name := CALIBRATION)))
     except ValidationError as error:
-        raise UserError(f"{path} is damaged.") from error
+        raise UserError(f"{run.path / name} is damaged.") from error
 
     @functools.cache
     def variables() -> Any:
@@ -147,4 +155,15 @@ def model_of(run: Run) -> Model:
 
         return served_variables(run.path, spec, run.config)
 
-    return Model(spec, variables, run.config, run)
+    return Model(spec, variables, run.config, run, has_finished=has_finished, read=run.read_bytes)
+
+
+def must_be_fitted_again(run: Run) -> bool:
+    """Whether a baseline or a probe has lost its weights. A longer training is never repeated unasked."""
+    if run.config.model.name in BASELINES:
+        from imgcls.baselines import storing
+
+        return not storing.is_whole(run.path)
+    from imgcls.training.checkpoints import saved_steps
+
+    return run.config.train.steps == 0 and not saved_steps(run.path / "checkpoints")

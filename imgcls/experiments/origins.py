@@ -1,12 +1,14 @@
 """What a run records of the MODEL that it starts from. With a checkpoint of its own, it needs no more."""
 
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from imgcls.config import Preprocessing
 from imgcls.config.architectures import resizable
-from imgcls.experiments.opening import Model, open_model
+from imgcls.errors import UserError
+from imgcls.experiments.opening import Model, must_be_fitted_again, open_model
 from imgcls.experiments.run_folder import SUMMARY, Run
 from imgcls.sharing import shared
 
@@ -25,9 +27,24 @@ def find_origin(init: str | None, run: Run | None, trust_code: bool) -> tuple[Or
         return None, None
     from imgcls.training.checkpoints import saved_steps
 
-    if run and ((run.path / SUMMARY).exists() or saved_steps(run.path / "checkpoints")):
-        return Origin.model_validate(run.started_from) if run.started_from else None, None
+    is_finished = run and (run.path / SUMMARY).exists()
+    if run and (is_finished or saved_steps(run.path / "checkpoints")):
+        origin = Origin.model_validate(run.started_from) if run.started_from else None
+        if origin and is_finished:
+            refuse_changed(origin, run.path, trust_code)
+        if not (is_finished and must_be_fitted_again(run)):
+            return origin, None
     return shared("init", init, lambda: _opened(init, trust_code))
+
+
+def refuse_changed(origin: Origin, workdir: Path, trust_code: bool) -> None:
+    """Refuse to give the results of other weights than `init` has now. It may be gone, and the Hub is not asked."""
+    try:
+        now = None if origin.revision else shared("init", origin.model, lambda: _opened(origin.model, trust_code))[0]
+    except UserError:
+        return
+    if now and now.sha256 != origin.sha256:
+        raise UserError(f"{origin.model} has changed since {workdir} began with it. Choose another workdir.")
 
 
 def _opened(init: str, trust_code: bool) -> tuple[Origin, Model]:

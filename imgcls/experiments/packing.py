@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from imgcls import files, progress
+from imgcls import checksums, files, progress
 from imgcls.config import Data, Overrides, resolve
 from imgcls.data.checks import check, settle_bit_depth
 from imgcls.data.dataset import Dataset, Split
@@ -51,9 +51,8 @@ def pack(
     written = []
     with progress.track("Packing", sum(map(len, splits.values()))) as advance:
         for name, split in splits.items():
-            files.write_json(folder / f"{name}.json", tables[name])
-            if begun > 1:
-                files.write_bytes(packs.signatures_path(folder, name), split.signatures().tobytes())
+            signatures = {f"{name}.signatures": split.signatures().tobytes()} if begun > 1 else {}
+            checksums.write(folder, {f"{name}.json": files.json_bytes(tables[name])} | signatures)
             if isinstance(split.store, Records):
                 split.store.remember(2 * Data().lanes * Data().shuffle_window)  # the order above mixes so many
             shrink = functools.partial(_shrunk, split, size, quality, bit_depth)
@@ -99,9 +98,6 @@ def _claim(folder: Path, header: dict[str, Any]) -> None:
     stored["data"] = dict.fromkeys(packs.SETTLED) | stored["data"]  # format 1 has fewer keys
     if changed := [key for key, value in stored.items() if header.get(key, value) != value]:
         raise UserError(f"{folder} holds a pack that differs in its {' and '.join(changed)}. Choose another folder.")
-    for path in folder.iterdir():
-        if path.name.startswith(".") and path.name.endswith(".records"):  # half written when a kill came
-            path.unlink()
 
 
 def _shorter_sides(split: Split) -> np.ndarray:

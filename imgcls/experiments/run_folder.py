@@ -12,19 +12,22 @@ from typing import Any
 
 import numpy as np
 
-from imgcls import cloud, cluster
+from imgcls import checksums, cloud, cluster
 from imgcls.config import Config, Data, flatten
 from imgcls.config.validation import validate
-from imgcls.data.copies import copied_from_train
 from imgcls.data.dataset import SPLITS, Dataset
 from imgcls.data.images import digest
 from imgcls.data.splitting import origin_of
 from imgcls.errors import UserError, listing
 from imgcls.experiments import locks
-from imgcls.files import read_json, write_json
+from imgcls.files import parse_json, read_json, write_json
+from imgcls.spec import REFERENCE
 
 FORMAT = 5  # 1 lacks `started_from`. All earlier ones lack later keys and files, which then have their defaults
 SUMMARY, CALIBRATION, OUTCOMES = "summary.json", "calibration.json", "outcomes.json"
+SPEC = "classifier.json"
+RESULTS = (SUMMARY, CALIBRATION, REFERENCE, OUTCOMES)  # written when the run ends
+REMEDY = "Run the `imgcls train` or `imgcls sweep` command again, which makes it anew."
 LIBRARIES = ("imgcls", "jax", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")
 # These may change on resuming. A source may move, since the data is compared by its content.
 HARMLESS = (
@@ -47,23 +50,61 @@ class Run:
     started_from: dict[str, Any] | None  # see `origins.Origin`
 
     @property
+    def is_former(self) -> bool:
+        """Whether it began before 0.5.0, under other defaults."""
+        return tuple(map(int, self.versions["imgcls"].split(".")[:2])) < (0, 5)
+
+    @property
     def splits(self) -> list[str]:
-        return [name for name in SPLITS if (self.path / "splits" / f"{name}.json").exists()]
+        names, listed = {name: f"splits/{name}.json" for name in SPLITS}, checksums.listed(self.path)
+        return [name for name, file in names.items() if file in listed or (self.path / file).exists()]
+
+    def read_bytes(self, name: str) -> bytes | None:
+        """One of its files, checked. None if it has none of that name."""
+        return checksums.read(self.path, name, REMEDY)
+
+    def read(self, name: str) -> Any:
+        """One of its JSON files, checked."""
+        return read_checked(self.path, name)
 
     def recorded(self, split: str) -> dict[str, Any]:
         """A split's `ids`, `digests` and `labelling`, what it `skipped`, and its `origin` among the source's.
 
-        From format 5 on, a held-out one has a digest of each image's `labels`, and those of its `copies` of train.
+        From format 5 on, a held-out one has a digest of each image's `labels`, and those of its leaks as `copies`.
         """
-        return read_json(self.path / "splits" / f"{split}.json")
+        return self.read(f"splits/{split}.json")
 
     def digests(self, split: str) -> np.ndarray:
         return np.array(self.recorded(split)["digests"], np.uint64)
 
     def copies(self) -> np.ndarray:
-        """The digests of the held-out images that have a copy or a near-copy in train."""
+        """The digests of the held-out images that flatter their score: see `data.lineage.leaked`."""
         records = [self.recorded(name) for name in self.splits if name != "train"]
         return np.array([each for record in records for each in record.get("copies", ())], np.uint64)
+
+
+def read_checked(workdir: Path, name: str) -> Any:
+    """A JSON file of a run."""
+    data = checksums.require(workdir, name, REMEDY)
+    try:
+        return parse_json(data, workdir / name)
+    except UserError as error:
+        raise checksums.DamagedError(f"{error}. {REMEDY}") from error
+
+
+def has_finished(workdir: Path) -> bool:
+    """Whether its results are there, and whole."""
+    try:
+        summary, listed = read_checked(workdir, SUMMARY), checksums.listed(workdir)
+        whole = [name for name in RESULTS if checksums.read(workdir, name, REMEDY, listed) is not None]
+    except checksums.DamagedError:
+        return False
+    return CALIBRATION in whole or not is_calibrated(summary)
+
+
+def is_calibrated(summary: dict[str, Any]) -> bool:
+    fitted = summary.get("calibration", {})  # which a run from before 0.4.0 lacks
+    return fitted.get("temperature", 1) != 1 or bool(fitted.get("thresholds"))
 
 
 def is_run(path: Path) -> bool:
@@ -75,8 +116,10 @@ def open_run(path: Path) -> Run:
     if not is_run(path):
         raise UserError(f"{path} is not a run folder of imgcls.")
     stored = read_json(path / "config.json")
-    if stored.pop("format") > FORMAT:
+    if stored.pop("format", 0) > FORMAT:
         raise UserError(f"{path} was written by imgcls {stored['versions']['imgcls']}, in a newer format. Upgrade.")
+    if "fingerprint" not in stored:
+        raise UserError(f"{path / 'config.json'} is damaged: it has no fingerprint.")
     header = stored.pop("fingerprint"), stored.pop("versions"), stored.pop("started_from", None)
     return Run(path, validate(flatten(stored)), *header)
 
@@ -120,16 +163,15 @@ def refuse_changes(run: Run, config: Config, unsettled: Collection[str] = ()) ->
 
 @contextlib.contextmanager
 def claim(
-    workdir: Path, config: Config, source: Dataset, dataset: Dataset, spec: Any, started_from: Any
+    workdir: Path, config: Config, dataset: Dataset, started_from: Any, contents: dict[str, bytes]
 ) -> Iterator[None]:
-    """Hold the workdir against other trainers, and describe the run in it. `dataset` is `source` once split."""
+    """Hold the workdir against other trainers, and describe the run in it, by its config and these other files."""
     content = fingerprint(dataset)
     _refuse_disagreement(flatten(config.model_dump()) | {"data.source": content, "init": started_from})
     with contextlib.nullcontext() if cluster.index else locks.hold(workdir):
         if cluster.index == 0:
             _describe(workdir, config, dataset, {"fingerprint": content, "started_from": started_from})
-            write_json(workdir / "classifier.json", spec)
-            _record_splits(workdir / "splits", source, dataset, config.data)
+            checksums.write(workdir, contents)
         cluster.gather()
         _await_sight(workdir)
         yield
@@ -158,20 +200,19 @@ def _describe(workdir: Path, config: Config, dataset: Dataset, header: dict[str,
     write_json(workdir / "config.json", {"format": FORMAT, "versions": versions} | header | config.model_dump())
 
 
-def _record_splits(folder: Path, source: Dataset, dataset: Dataset, options: Data) -> None:
-    folder.mkdir(exist_ok=True)
-    for name, split in dataset.splits.items():
-        record = {
-            "origin": origin_of(name, source, options),
-            "ids": split.ids.tolist(),
-            "digests": split.identities().tolist(),
-            "labelling": labelling(dataset, name),
-            "skipped": split.skipped,
-        }
-        if name != "train":
-            record["labels"] = _label_digests(dataset, name).tolist()
-            record["copies"] = split.identities()[copied_from_train(dataset, name)].tolist()
-        write_json(folder / f"{name}.json", record)
+def split_record(source: Dataset, dataset: Dataset, name: str, options: Data, leaks: np.ndarray | None) -> Any:
+    """What `Run.recorded` gives. `dataset` is `source` once split."""
+    split = dataset.splits[name]
+    record = {
+        "origin": origin_of(name, source, options),
+        "ids": split.ids.tolist(),
+        "digests": split.identities().tolist(),
+        "labelling": labelling(dataset, name),
+        "skipped": split.skipped,
+    }
+    if leaks is not None:
+        record |= {"labels": _label_digests(dataset, name).tolist(), "copies": split.identities()[leaks].tolist()}
+    return record
 
 
 def labelling(dataset: Dataset, name: str) -> str:

@@ -56,4 +56,8 @@ def _narrowed(score: Score, shared: np.ndarray, metric: str) -> Score:
     positions = np.intersect1d(score.run.digests("test"), shared, return_indices=True)[1]
     outcomes = "".join(np.array(list(score.outcomes or ""))[positions])
     metrics = {"task": score.metrics["task"], "count": len(shared), metric: outcomes.count("1") / len(shared)}
+    if (leaks := np.isin(shared, score.run.copies())).any():
+        rest = np.array(list(outcomes), int)[~leaks]
+        metrics["without_copies"] = {"count": len(rest)} | ({metric: float(rest.mean())} if len(rest) else {})
+    metrics |= {name: score.metrics[name] for name in ("positive_class",) if name in score.metrics}
     return dataclasses.replace(score, metrics=metrics, outcomes=outcomes, subset=shared)

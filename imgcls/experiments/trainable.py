@@ -10,8 +10,8 @@ from imgcls.data.sources import file_names
 from imgcls.errors import UserError, listing, suggestion
 
 
-def ordered_classes(dataset: Dataset, config: Config) -> Dataset:
-    """Check the classes, and put a binary task's positive class last."""
+def ordered_classes(dataset: Dataset, config: Config, rarer_last: bool = True) -> Dataset:
+    """Check the classes, and put a binary task's positive class last. Unless the config names it, it is the rarer."""
     keys, positive = [entry.key for entry in dataset.classes], config.data.positive_class
     if "train" not in dataset.splits:
         raise UserError(f"The data has no labelled train split, only {listing(dataset.splits)}.")
@@ -23,6 +23,9 @@ def ordered_classes(dataset: Dataset, config: Config) -> Dataset:
         _refuse_a_class_for_each_image(dataset)
     if dataset.task == "binary" and len(keys) != 2:
         raise UserError(f"A binary task needs two classes, but the data has {len(keys):,}: {listing(keys)}.")
+    if positive is None and dataset.task == "binary" and rarer_last:
+        first, second = dataset.splits["train"].class_counts()
+        positive = keys[int(second <= first)]
     if positive is None:
         return dataset
     if dataset.task != "binary":

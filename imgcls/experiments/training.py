@@ -1,20 +1,35 @@
 """The verb `train`: from a config and a source to a run folder."""
 
 import functools
+import json
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from imgcls import accelerators, cluster, stopping
+from imgcls import accelerators, checksums, cluster, stopping
 from imgcls.config import Config, ConfigLike, Overrides, code, flatten, settle, values_of
+from imgcls.data import lineage
 from imgcls.data.copies import near_copies
 from imgcls.data.sources import Source
+from imgcls.data.splitting import groups_across_splits
+from imgcls.errors import listing
+from imgcls.experiments.opening import must_be_fitted_again
 from imgcls.experiments.planning import Plan, located, make_plan
-from imgcls.experiments.run_folder import CALIBRATION, SUMMARY, claim
-from imgcls.files import PathLike, any_path, read_json, write_json
+from imgcls.experiments.run_folder import (
+    RESULTS,
+    SPEC,
+    SUMMARY,
+    claim,
+    has_finished,
+    open_run,
+    read_checked,
+    split_record,
+)
+from imgcls.files import PathLike, any_path, json_bytes
 from imgcls.progress import say
 
 if TYPE_CHECKING:
+    from imgcls.experiments.scores import FromFolds
     from imgcls.training.job import Job
     from imgcls.training.progress import Progress
 
@@ -49,47 +64,78 @@ def start_devices(config: Config) -> None:
         devices.mesh()
 
 
-def carry_out(plan: Plan, folder: Path, tested: bool = True) -> dict[str, Any]:
+def carry_out(plan: Plan, folder: Path, tested: bool = True, from_folds: "FromFolds | None" = None) -> dict[str, Any]:
+    """Fit what the plan describes, or go on with it, and return the summary."""
     from imgcls.experiments.scores import final_scores
 
-    began, dataset, origin = time.monotonic(), plan.dataset, plan.origin
-    described = plan.spec.model_dump(exclude={"calibration"})
-    with claim(folder, plan.config, plan.given, dataset, described, origin and origin.model_dump()):
-        if cluster.index == 0:
-            code.keep({*plan.spec.code, *code.references(flatten(plan.config.model_dump()).values())}, folder)
-        saved, finished = None, folder / SUMMARY
+    began, origin = time.monotonic(), plan.origin
+    with claim(folder, plan.config, plan.dataset, origin and origin.model_dump(), _description(plan)):
+        saved = None
         if plan.job:
             from imgcls.training.loop import resume  # with Orbax, which a baseline does without
 
             saved = resume(plan.job, folder)
-        if cluster.gather(_is_summarised(finished, saved[0] if saved else None))[0]:
-            say(f"{folder} has finished already.")
-            return read_json(finished)
-        for stale in (finished, folder / CALIBRATION) if cluster.index == 0 else ():
-            stale.unlink(missing_ok=True)
-        sizes = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
-        say(f"Data: {dataset.task}, {len(dataset.classes):,} classes; {sizes}.")
-        if groups := near_copies(dataset):
-            say(
-                f"Near-copies: {len(groups):,} groups hold {sum(map(len, groups)):,} images, the largest "
-                f"{len(groups[0]):,}. `imgcls inspect` lists them."
+        if cluster.gather(_is_summarised(folder, saved[0] if saved else None))[0]:
+            lost = (
+                f" Its checkpoints are gone. To train it anew, delete its {SUMMARY}." if plan.job and not saved else ""
             )
-        accelerators.suggest_plugin()
+            say(f"{folder} has finished already.{lost}")
+            return read_checked(folder, SUMMARY)
+        if cluster.index == 0:
+            checksums.write(folder, dict.fromkeys(RESULTS))
+        _announce(plan)
         earlier = saved[0].seconds if saved else 0.0
         summary = _fit_network(plan, plan.job, folder, saved) if plan.job else _fit_baseline(plan, folder)
-        summary |= final_scores(plan, folder, tested)
-        summary["seconds"] = earlier + plan.seconds + time.monotonic() - began
+        scores, contents = final_scores(plan, folder, summary, tested, from_folds)
+        summary |= scores | {"seconds": earlier + plan.seconds + time.monotonic() - began}
         summary["started_from"] = origin and origin.model_dump(include={"model", "revision", "sha256"})
+        written = json_bytes(cluster.gather(summary)[0])
         if cluster.index == 0:
-            write_json(finished, summary)
-        return cluster.gather(summary)[0]
+            checksums.write(folder, contents | {SUMMARY: written})
+        cluster.gather()
+        return json.loads(written)
 
 
-def _is_summarised(summary: Path, progress: "Progress | None") -> bool:
-    """Also if the user has deleted the checkpoints since; but not if damage has changed what the run serves."""
-    if not summary.exists() or progress is None:
-        return summary.exists()
-    return progress.finished and read_json(summary)["weights"]["step"] == progress.served_step
+def _description(plan: Plan) -> dict[str, bytes]:
+    """The files that a run has from its start, besides its config."""
+    if cluster.index:
+        return {}
+    records = {
+        f"splits/{name}.json": split_record(plan.given, plan.dataset, name, plan.config.data, plan.leaks.get(name))
+        for name in plan.dataset.splits
+    }
+    records[SPEC] = plan.spec.model_dump(exclude={"calibration"})
+    own = code.copies({*plan.spec.code, *code.references(flatten(plan.config.model_dump()).values())})
+    return (
+        {name: json_bytes(record) for name, record in records.items()} | {lineage.FILE: plan.lineage.to_bytes()} | own
+    )
+
+
+def _announce(plan: Plan) -> None:
+    dataset, positive = plan.dataset, plan.spec.positive_class
+    sizes = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
+    classes = f"with {positive!r} as the positive class" if positive else f"{len(dataset.classes):,} classes"
+    say(f"Data: {dataset.task}, {classes}; {sizes}.")
+    if groups := near_copies(dataset):
+        say(
+            f"Near-copies: {len(groups):,} groups hold {sum(map(len, groups)):,} images, the largest "
+            f"{len(groups[0]):,}. `imgcls inspect` lists them."
+        )
+    if both := groups_across_splits(dataset):
+        say(f"The splits that were given divide the groups {listing(both, 5)}.")
+    for name, leaks in plan.leaks.items():
+        if leaks.any():
+            say(f"{leaks.sum():,} {name} images are {lineage.LEAKED}, so the final score is also given without them.")
+    accelerators.suggest_plugin()
+
+
+def _is_summarised(folder: Path, progress: "Progress | None") -> bool:
+    """Also if its checkpoints have been deleted since; but not if damage has changed what the run serves."""
+    if not has_finished(folder):
+        return False
+    if progress is None:
+        return not must_be_fitted_again(open_run(folder))
+    return progress.finished and read_checked(folder, SUMMARY)["weights"]["step"] == progress.served_step
 
 
 def _fit_network(plan: Plan, job: "Job", folder: Path, saved: Any) -> dict[str, Any]:

@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from imgcls import files
 from imgcls.config import Overrides, code, flatten, resolve
+from imgcls.data import lineage
 from imgcls.data.checks import check, settle_bit_depth
 from imgcls.data.copies import with_copies
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.inputs import Images
 from imgcls.data.sources import Source, open_source, source_name
-from imgcls.errors import UserError
-from imgcls.experiments.examples import examples_to_embed, examples_to_score, held_out_split, provenance
+from imgcls.experiments.examples import examples_to_embed, examples_to_score, held_out_split
+from imgcls.experiments.lineage import leaks_of, lineage_of
 from imgcls.experiments.opening import OWN_SOURCE, Model, open_model
-from imgcls.files import PathLike, local_path
+from imgcls.files import PathLike
+from imgcls.outputs import output_file, output_folder
 from imgcls.pretrained.exports import write_export
 from imgcls.progress import say
 
@@ -39,9 +40,16 @@ def predict(
     overrides: Overrides = None,
     unknown: float | None = None,
     trust_code: bool = False,
+    threshold: float | None = None,
+    coverage: float | None = None,
 ) -> "list[Prediction]":
     """Label files, folders at any depth, PIL images or arrays. See `Classifier.predict`."""
-    return load(model, overrides, trust_code).predict(images, top, unknown)
+    classifier = load(model, overrides, trust_code)
+    predictions, spec = classifier.predict(images, top, unknown, threshold, coverage), classifier.spec
+    if spec.positive_class and coverage is None:
+        least = (spec.calibration.thresholds or (0.5,))[0] if threshold is None else threshold
+        say(f"The positive class is {spec.positive_class!r}. It comes first from a probability of {least:.3g}.")
+    return predictions
 
 
 def evaluate(
@@ -59,15 +67,13 @@ def evaluate(
 
     from imgcls.evaluation.scoring import assess, scores_of
 
-    trained = opened.run.digests("train") if opened.run else None
+    leaks = leaks_of(opened, dataset, lineage_of(opened, trust_code))
     classifier, options = classifier_for(opened, dataset), opened.config.eval
     if options.function and not trust_code:
         say(f"The run's own evaluator, {code.shown(options.function)}, is left out without --trust-code.")
         options = options.model_copy(update={"function": None})
-    seen = np.concatenate([trained, opened.run.copies()]) if opened.run and name != "train" else np.zeros(0, np.uint64)
-    copies = np.isin(scored.identities(), seen)
-    metrics, _ = assess(classifier.spec, scored, scores_of(classifier, scored), options, copies)
-    return metrics | provenance(name, scored, trained)
+    metrics, _ = assess(classifier.spec, scored, scores_of(classifier, scored), options, leaks.copies)
+    return metrics | {"split": name, "trained_on": leaks.trained_on}
 
 
 def examples(
@@ -89,17 +95,11 @@ def embed(
     split: str | None = None,
     overrides: Overrides = None,
     trust_code: bool = False,
+    overwrite: bool = False,
 ) -> dict[str, np.ndarray]:
     """`features`, `ids`, `splits`, `labels` and `class_names` of a source's examples, saved in `out` if given."""
-    path = local_path(out) if out else None
-    if path and path.suffix != ".npz":
-        raise UserError(f"The file of features, {out}, must end in .npz.")
-    if path and source_name(data) == str(path):
-        raise UserError(f"The features would replace the source, {out}.")
-    opened = open_for(model, data, overrides, trust_code)
+    output, opened = output_file(out, [".npz"], [data], overwrite), open_for(model, data, overrides, trust_code)
     dataset = examples_to_embed(opened, data, split)
-    if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
 
     from imgcls.evaluation.features import features_of
 
@@ -111,9 +111,9 @@ def embed(
         "labels": dataset.label_array(),
         "class_names": np.array([entry.name for entry in dataset.classes], str),
     }
-    if path:
-        with files.replacing(path) as partial:
-            np.savez(partial, allow_pickle=False, **arrays)
+    if output:
+        with output.writing() as partial, partial.open("wb") as file:
+            np.savez(file, allow_pickle=False, **arrays)
     return arrays
 
 
@@ -137,16 +137,25 @@ def few_shot(
     from imgcls.evaluation.features import features_of
     from imgcls.evaluation.few_shot import Trials
 
-    trials = Trials(dataset, held_out, config.few_shot, config.seed)
+    learnt = lineage_of(opened, trust_code).of_features().recognised(dataset, opened.config.data.near_copies)
+    trials = Trials(dataset, held_out, config.few_shot, config.seed, learnt)
+    if opened.is_published:  # its crop is for its own head
+        pixels = opened.spec.preprocessing.model_copy(update={"crop_ratio": None})
+        opened = dataclasses.replace(opened, spec=opened.spec.model_copy(update={"preprocessing": pixels}))
     classifier = classifier_for(opened, dataset)
     return trials.score(lambda split: features_of(classifier, split).astype(np.float32, copy=False))
 
 
-def export(model: PathLike, out: PathLike, overrides: Overrides = None, trust_code: bool = False) -> dict[str, Any]:
+def export(
+    model: PathLike, out: PathLike, overrides: Overrides = None, trust_code: bool = False, overwrite: bool = False
+) -> dict[str, Any]:
     """Write a folder that `load` opens: the weights as safetensors, a JSON description, and StableHLO."""
-    folder = local_path(out)
-    classifier = load(model, {"eval.precision": "float32"} | flatten(overrides or {}), trust_code)
-    return {"path": str(folder), "files": write_export(classifier, folder)}
+    opened = open_model(model, trust_code).adjusted({"eval.precision": "float32"} | flatten(overrides or {}))
+    folder = output_folder(out, [model, opened.run and opened.run.path], overwrite)
+    beside = {lineage.FILE: lineage_of(opened, trust_code).unsigned().to_bytes()}
+    written = write_export(opened.classifier(), folder, beside, opened.has_finished)
+    positive = {"positive_class": opened.spec.positive_class} if opened.spec.positive_class else {}
+    return {"path": str(folder), "files": written} | positive
 
 
 def open_for(model: PathLike, data: Source | None, overrides: Overrides, trust_code: bool) -> Model:

@@ -1,11 +1,13 @@
 """Flax modules. Each maps normalised images `[batch, height, width, channels]` to an Output."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from imgcls.config import Preprocessing
 from imgcls.models.alexnet import AlexNet
@@ -19,7 +21,7 @@ from imgcls.models.resnet import ResNet
 from imgcls.models.vgg import VGG
 from imgcls.models.vit import ViT
 
-__all__ = ["Network", "Output", "build", "initial_variables"]
+__all__ = ["Network", "Output", "build", "for_any_batch", "initial_variables"]
 
 FAMILIES: dict[str, type[Network]] = {
     "linear": Linear,
@@ -48,5 +50,23 @@ def build(
 
 
 def initial_variables(network: Network, pixels: Preprocessing, seed: jax.Array | int) -> dict[str, Any]:
+    """Plain arrays in every collection. What a module only sows is no variable to keep."""
     images = jnp.zeros((1, *pixels.image_size, pixels.channels))
-    return {"batch_stats": {}, **network.init(jax.random.split(jax.random.key(seed))[0], images)}
+    drawn = flatten_dict(nn.meta.unbox(network.init(jax.random.split(jax.random.key(seed))[0], images)))
+    kept = {path: jnp.asarray(value) for path, value in drawn.items() if not isinstance(value, tuple)}
+    return {"params": {}, "batch_stats": {}} | unflatten_dict(kept)
+
+
+def for_any_batch(apply: Callable[[Any, jax.Array], Any]) -> Callable[[Any, jax.Array], Any]:
+    """For a batch of symbolic size. A user's module that needs the size as a number is mapped over single images."""
+
+    def one(variables: Any, image: jax.Array) -> Any:
+        return jax.tree.map(lambda batch: batch[0], apply(variables, image[None]))
+
+    def whole(variables: Any, images: jax.Array) -> Any:
+        try:
+            return apply(variables, images)
+        except (TypeError, ValueError, IndexError):
+            return jax.vmap(one, (None, 0))(variables, images)
+
+    return whole

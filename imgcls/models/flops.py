@@ -6,13 +6,16 @@ from typing import Any
 import jax
 from jax.extend.core import Jaxpr, Literal
 
-from imgcls.models.layers import Network
+from imgcls import devices
+from imgcls.models import Network, for_any_batch
 
 
 def count_flops(network: Network, variables: Any, image: tuple[int, ...], learning: Any) -> int:
     """For one image, forwards and then backwards to the `variables` that are True in `learning`."""
     (batch,) = jax.export.symbolic_shape("batch")  # for which layers take their plain forms
-    program = jax.make_jaxpr(network.apply)(variables, jax.ShapeDtypeStruct((batch, *image), "float32"))
+    images = jax.ShapeDtypeStruct((batch, *image), "float32")
+    with devices.building_for(devices.Target(devices.target().mesh, "tpu")):  # as they do there for any batch
+        program = jax.make_jaxpr(for_any_batch(network.apply))(variables, images)
     return _count(program.jaxpr, [*jax.tree.leaves(learning), False], batch)
 
 
@@ -23,7 +26,7 @@ def _count(program: Jaxpr, learning: list[bool], batch: Any) -> int:
         needs = [not isinstance(variable, Literal) and variable in needy for variable in equation.invars]
         needy.update(equation.outvars if any(needs) else ())
         if inner := equation.params.get("jaxpr"):
-            total += _count(getattr(inner, "jaxpr", inner), needs, batch)
+            total += equation.params.get("length", 1) * _count(getattr(inner, "jaxpr", inner), needs, batch)
         elif equation.primitive.name in ("dot_general", "conv_general_dilated"):
             result, _, second = (getattr(each.aval, "shape", ()) for each in (*equation.outvars, *equation.invars))
             axes = equation.params["dimension_numbers"]

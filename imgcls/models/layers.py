@@ -104,12 +104,7 @@ def max_pool(x: Array, size: int, stride: int, padding: tuple[int, int] = (0, 0)
 
 def drop(x: Array, rate: float, train: bool, shared: Sequence[int] = ()) -> Array:
     """One draw serves all along the `shared` axes."""
-    layer = nn.Dropout(rate, broadcast_dims=shared, deterministic=not train)
-    if not (train and rate and (axis := pmap_axis())):
-        return layer(x)
-    # This device's rows of the whole batch's mask, so that the result does not depend on the strategy.
-    whole = layer(jnp.ones((jax.lax.axis_size(axis) * len(x), *x.shape[1:]), x.dtype))
-    return x * jax.lax.dynamic_slice_in_dim(whole, jax.lax.axis_index(axis) * len(x), len(x))
+    return nn.Dropout(rate, broadcast_dims=shared, deterministic=not train)(x)
 
 
 def drop_branch(x: Array, rate: float, train: bool) -> Array:

@@ -1,71 +1,107 @@
 """An export: a folder of safetensors, JSON and StableHLO that needs neither a run nor Orbax."""
 
+import json
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from imgcls import checksums, files
 from imgcls.config import code
 from imgcls.config.architectures import is_baseline
 from imgcls.errors import UserError
-from imgcls.files import new_folder, read_json, write_json
-from imgcls.pretrained.weights import filled, read_tensors
-from imgcls.spec import Spec
+from imgcls.pretrained.weights import filled, nested_like, read_tensors
+from imgcls.spec import REFERENCE, Spec
 
 if TYPE_CHECKING:
     from imgcls.classifier import Classifier
 
-FORMAT = 2  # 1 has neither calibration, baselines nor code
+FORMAT = 3  # 2 has neither checksums, a lineage nor a reference; 1 has neither calibration, baselines nor code
 DESCRIPTION, WEIGHTS, PROGRAM = "model.json", "model.safetensors", "model.stablehlo"
 PLATFORMS = ("cpu", "cuda", "tpu")
+_REMEDY = "Copy it again, or export it again."
 
 
 def is_export(folder: Path) -> bool:
-    return (folder / DESCRIPTION).is_file() and "imgcls" in read_json(folder / DESCRIPTION)
+    stored = files.read_json(folder / DESCRIPTION) if (folder / DESCRIPTION).is_file() else None
+    return isinstance(stored, dict) and "imgcls" in stored
 
 
 def export_spec(folder: Path) -> Spec:
-    stored = read_json(folder / DESCRIPTION)
+    stored = files.read_json(folder / DESCRIPTION)
     if stored["format"] > FORMAT:
         raise UserError(f"it was exported by imgcls {stored['imgcls']}, in a newer format. Upgrade.")
+    expected = stored.pop("checksums", {})
+    if expected.get(DESCRIPTION, own := _checksum_of(stored)) != own:
+        raise UserError(
+            f"its {DESCRIPTION} is damaged or was changed: it fails its checksum. {_REMEDY} "
+            f'If you changed it yourself, remove its own line from "checksums".'
+        )
     return Spec.model_validate(stored)
+
+
+def export_file(folder: Path, name: str) -> bytes | None:
+    """Checked, or None if this export has no such file."""
+    expected = files.read_json(folder / DESCRIPTION).get("checksums", {})
+    return checksums.read(folder, name, _REMEDY, expected) if name in expected else None
 
 
 def export_variables(folder: Path, spec: Spec) -> Any:
     from flax.traverse_util import unflatten_dict
 
+    for name in (WEIGHTS, PROGRAM) if (folder / PROGRAM).exists() else (WEIGHTS,):
+        export_file(folder, name)
     tensors = read_tensors(folder)
     return unflatten_dict(tensors, sep="/") if is_baseline(spec.architecture) else filled(tensors, spec)
 
 
-def write_export(classifier: "Classifier", folder: Path) -> list[str]:
-    """Whole or not at all, into a folder that is new or empty. Returns the names of its files."""
+def write_export(classifier: "Classifier", folder: Path, beside: dict[str, bytes], finished: bool) -> list[str]:
+    """A new folder appears whole or not at all. `beside` has further files. Returns the names of all."""
     from flax.traverse_util import flatten_dict
     from safetensors.numpy import save
 
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder} exists already. Choose a new or empty folder for the export.")
-    weights = {name: np.ascontiguousarray(value) for name, value in flatten_dict(classifier.variables, sep="/").items()}
-    with new_folder(folder) as partial:
-        (partial / WEIGHTS).write_bytes(save(weights))
-        if classifier.apply:
-            (partial / PROGRAM).write_bytes(_program(classifier.spec, classifier.apply, weights))
-        copies = code.keep(classifier.spec.code, partial)
-        header = {"format": FORMAT, "imgcls": version("imgcls")}
-        write_json(partial / DESCRIPTION, header | classifier.spec.model_dump())
-    return [DESCRIPTION, WEIGHTS, *([PROGRAM] if classifier.apply else []), *copies]
+    spec, variables = classifier.spec, classifier.variables
+    weights = {name: np.asarray(value, order="C") for name, value in flatten_dict(variables, sep="/").items()}
+    contents = {WEIGHTS: save(weights)} | ({PROGRAM: _program(classifier, weights)} if classifier.apply else {})
+    contents |= beside | code.copies(spec.code)
+    if classifier.reference is not None:
+        contents[REFERENCE] = save({"features": classifier.reference})
+    header = {"format": FORMAT, "imgcls": version("imgcls"), "finished": finished}
+    description = header | spec.model_dump(mode="json") | {"positive_class": spec.positive_class}
+    sums = {name: checksums.checksum(data) for name, data in contents.items()}
+    description["checksums"] = {DESCRIPTION: _checksum_of(description)} | sums
+    contents = {DESCRIPTION: files.json_bytes(description)} | contents
+
+    def fill(target: Path) -> None:
+        for name, data in contents.items():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            files.write_bytes(target / name, data)
+
+    if folder.exists() and any(folder.iterdir()):
+        fill(folder)
+    else:
+        with files.new_folder(folder.resolve()) as partial:
+            fill(partial)
+    return list(contents)
 
 
-def _program(spec: Spec, apply: Any, weights: dict[str, np.ndarray]) -> bytes:
+def _checksum_of(description: dict[str, Any]) -> str:
+    """Whatever its line ends and its layout."""
+    return checksums.checksum(json.dumps(description, sort_keys=True).encode())
+
+
+def _program(classifier: "Classifier", weights: dict[str, np.ndarray]) -> bytes:
     """`(weights, uint8 images) -> probabilities` at any batch size; a model without classes gives its features."""
     import jax
-    from flax.traverse_util import unflatten_dict
 
-    pixels = spec.preprocessing
+    from imgcls.models import for_any_batch
+
+    spec, pixels = classifier.spec, classifier.spec.preprocessing
 
     def probabilities(weights: dict[str, jax.Array], images: jax.Array) -> jax.Array:
-        scores, features = apply(unflatten_dict(weights, sep="/"), images)
+        assert classifier.apply
+        scores, features = for_any_batch(classifier.apply)(nested_like(classifier.variables, weights), images)
         if not spec.classes:
             return features
         scores /= spec.calibration.temperature
@@ -73,4 +109,5 @@ def _program(spec: Spec, apply: Any, weights: dict[str, np.ndarray]) -> bytes:
 
     shape = (*jax.export.symbolic_shape("batch"), *pixels.image_size, pixels.channels)
     exporter = jax.export.export(jax.jit(probabilities), platforms=PLATFORMS)
-    return bytes(exporter(weights, jax.ShapeDtypeStruct(shape, np.uint8)).serialize())
+    with code.blaming(spec.code):
+        return bytes(exporter(weights, jax.ShapeDtypeStruct(shape, np.uint8)).serialize())

@@ -41,9 +41,13 @@ def read_tensors(folder: Path) -> Tensors:
 
 
 def from_pytorch(tensors: Tensors, names: Names, spec: Spec) -> Any:
+    from flax.traverse_util import flatten_dict
+
+    from imgcls.classifier import variable_shapes
+
     unused = {name for name in tensors if not name.endswith(_TRAINING_ONLY)}
     converted = {}
-    for name in _shapes(spec):
+    for name in flatten_dict(variable_shapes(spec), sep="/"):
         sources = _sources(name.partition("/")[2], names)
         if missing := [source for source in sources if source not in tensors]:
             raise UserError(f"it lacks the tensor {listing(missing)}.")
@@ -55,27 +59,31 @@ def from_pytorch(tensors: Tensors, names: Names, spec: Spec) -> Any:
 
 def filled(tensors: Tensors, spec: Spec) -> Any:
     """Variables from tensors under our own names, such as `params/head/kernel`."""
-    from flax.traverse_util import unflatten_dict
-
-    shapes = _shapes(spec)
-    if unused := sorted(tensors.keys() - shapes.keys()):
-        raise UserError(f"it has tensors that its architecture has no place for: {listing(unused, 5)}.")
-    for name, shape in shapes.items():
-        if name not in tensors:
-            raise UserError(f"it lacks the tensor {name!r}.")
-        if tensors[name].shape != shape or tensors[name].dtype.kind in "iub":
-            found = f"{tensors[name].dtype} of shape {tensors[name].shape}"
-            raise UserError(f"its {name} is {found}, but its config asks for floats of shape {shape}.")
-    floats = {name: np.ascontiguousarray(tensor, np.float32) for name, tensor in tensors.items()}
-    return {"batch_stats": {}, **unflatten_dict(floats, sep="/")}
-
-
-def _shapes(spec: Spec) -> dict[str, tuple[int, ...]]:
     from flax.traverse_util import flatten_dict
 
     from imgcls.classifier import variable_shapes
 
-    return {name: value.shape for name, value in flatten_dict(variable_shapes(spec), sep="/").items()}
+    shapes = flatten_dict(tree := variable_shapes(spec), sep="/")
+    if unused := sorted(tensors.keys() - shapes.keys()):
+        raise UserError(f"it has tensors that its architecture has no place for: {listing(unused, 5)}.")
+    for name, wanted in shapes.items():
+        if name not in tensors:
+            raise UserError(f"it lacks the tensor {name!r}.")
+        shape, whole = tensors[name].shape, wanted.dtype.kind in "iub"
+        if (shape or (1,)) != (wanted.shape or (1,)) or (tensors[name].dtype.kind in "iub") != whole:
+            kind = f"{'whole numbers' if whole else 'floats'} of shape {wanted.shape}"
+            raise UserError(f"its {name} is {tensors[name].dtype} of shape {shape}, but its config asks for {kind}.")
+    arrays = {
+        name: np.ascontiguousarray(tensors[name], each.dtype).reshape(each.shape) for name, each in shapes.items()
+    }
+    return nested_like(tree, arrays)
+
+
+def nested_like(tree: Any, tensors: Mapping[str, Any]) -> Any:
+    """The tensors in the form of `tree`. Their names cannot be split, since a key may have a slash of its own."""
+    import jax
+
+    return jax.tree.map_with_path(lambda path, _: tensors["/".join(key.key for key in path)], tree)
 
 
 def _sources(name: str, names: Names) -> list[str]:

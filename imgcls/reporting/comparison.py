@@ -1,26 +1,30 @@
 """The verb `compare`: a row for each contender, with its difference from the baseline."""
 
-import itertools
 import json
 import os
 import re
 import statistics
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 from imgcls.config import code
+from imgcls.config.schema import KEYS
 from imgcls.config.tasks import METRICS
-from imgcls.errors import UserError, listing, suggestion
+from imgcls.errors import UserError, suggestion
 from imgcls.experiments.contenders import INITIAL_WEIGHTS, Contender, Score, gather, settings
-from imgcls.experiments.differences import COUNTED, difference, same_examples
+from imgcls.experiments.differences import difference, same_examples
 from imgcls.experiments.shared_tests import narrow_to_shared
-from imgcls.experiments.sweeps.folder import direction, tested_as_winners
+from imgcls.experiments.sweeps.folder import direction
 from imgcls.files import PathLike
-from imgcls.reporting import drawing, plots, tables
+from imgcls.outputs import output_file
+from imgcls.reporting import plots, tables
+from imgcls.reporting.notes import notes_on
+from imgcls.summaries import leaked_count, pooled
 
 SPLITS = ("validation", "test")
 SHARES = "top[1-5]|balanced_accuracy|precision|recall|f1|map|exact_match|roc_auc|pr_auc"
+OF_THE_POSITIVE = ("precision", "recall", "f1", "pr_auc")
+COLUMNS = ("name", *SPLITS, "difference", "verdict", "runs", "parameters", "flops", "seconds")
 
 
 class Comparison(list[dict[str, Any]]):
@@ -29,6 +33,11 @@ class Comparison(list[dict[str, Any]]):
     def __init__(self, rows: list[dict[str, Any]], varied: list[str], metric: str, notes: list[str]) -> None:
         super().__init__(rows)
         self.varied, self.metric, self.notes = varied, metric, notes
+        self.columns: list[str] | None = None  # those that the user has chosen
+
+    def text(self, width: int = 80) -> str:
+        """For a terminal of this many columns."""
+        return tables.as_text(self.cells(), self.notes, width)
 
     def markdown(self) -> str:
         return tables.as_markdown(self.cells(), self.notes)
@@ -37,36 +46,49 @@ class Comparison(list[dict[str, Any]]):
         return tables.as_latex(self.cells(), self.notes)
 
     def csv(self) -> str:
-        return tables.as_csv([list(self[0]), *(list(row.values()) for row in self)])
+        """Every figure of the columns, unrounded."""
+        parts = {"difference": ["compared_on", "difference", "low", "high"]}
+        parts |= {split: [key for key in self[0] if key.startswith(split)] for split in SPLITS}
+        keys = [key for name in self.columns for key in parts.get(name, [name])] if self.columns else list(self[0])
+        return tables.as_csv([keys, *([row[key] for key in keys] for row in self)])
 
     def cells(self) -> list[list[str]]:
         """For people: a header and the rows, less the columns that are empty."""
+        rows, unit = list(map(self._cells_of, self)), " (%)" if re.fullmatch(SHARES, self.metric) else ""
+        heads = {split: f"{split} {self.metric}{unit}" for split in SPLITS}
+        heads |= {f"{split}_without_copies": f"{split} without copies" for split in SPLITS}
+        heads |= {"difference": "difference (95% interval)", "flops": "FLOPs"}
+        keys_name_it = all(row["name"].startswith(tuple(f"{key}=" for key in self.varied)) for row in self)
+        first = self.varied if keys_name_it and len(self.varied) == 1 else ["name"]
+        usual = [*first, *SPLITS, "difference", "verdict", *self.varied, "runs", "parameters", "flops", "seconds"]
+        names = [
+            each
+            for name in dict.fromkeys(self.columns or usual)
+            for each in (name, f"{name}_without_copies")  # a leak is shown wherever its score is
+            if each in (self.columns or ()) or any(row.get(each) for row in rows)
+        ]
+        return [[heads.get(name, name) for name in names], *([row[name] for name in names] for row in rows)]
+
+    def _cells_of(self, row: dict[str, Any]) -> dict[str, str]:
         scale, digits = (100, 2) if re.fullmatch(SHARES, self.metric) else (1, 4)
 
         def number(value: float | None, sign: str = "") -> str:
             return "" if value is None else f"{scale * value:{sign}.{digits}f}"
 
-        def cells_of(row: dict[str, Any]) -> dict[str, str]:
-            named = any(not each["name"].startswith(tuple(f"{key}=" for key in self.varied)) for each in self)
-            scores = {
-                split: " ± ".join(filter(None, map(number, (row[split], row[f"{split}_spread"])))) for split in SPLITS
-            }
-            interval = "" if row["low"] is None else f" ({number(row['low'], '+')} to {number(row['high'], '+')})"
-            return {
-                "name": row["name"] if named else "",
-                **{key: str(row[key]) for key in self.varied},
-                "runs": str(row["runs"]),
-                **{f"{split} {self.metric}{' (%)' if scale > 1 else ''}": text for split, text in scores.items()},
-                "difference (95% interval)": number(row["difference"], "+") + interval,
-                "verdict": row["verdict"],
-                "parameters": _short(row["parameters"]),
-                "FLOPs": _short(row["flops"]),
-                "seconds": "" if row["seconds"] is None else f"{row['seconds']:,.1f}",
-            }
-
-        rows = list(map(cells_of, self))
-        columns = [name for name in rows[0] if any(row[name] for row in rows)]
-        return [columns, *([row[name] for name in columns] for row in rows)]
+        cells = {key: str(row[key]) for key in ("name", *self.varied, "runs", "verdict")}
+        for split in SPLITS:
+            share = row[f"{split}_leaked"]
+            cells[split] = " ± ".join(filter(None, map(number, (row[split], row[f"{split}_spread"])))) + "*" * bool(
+                share
+            )
+            cells[f"{split}_without_copies"] = number(row[f"{split}_without_copies"]) or "none left" * (share == 1)
+        interval = "" if row["low"] is None else f" ({number(row['low'], '+')} to {number(row['high'], '+')})"
+        return cells | {
+            "difference": number(row["difference"], "+") + interval,
+            "parameters": _short(row["parameters"]),
+            "flops": _short(row["flops"]),
+            "seconds": "" if row["seconds"] is None else f"{row['seconds']:,.1f}",
+        }
 
 
 def compare(
@@ -76,18 +98,23 @@ def compare(
     curves: PathLike | None = None,
     scores: PathLike | None = None,
     against: str | None = None,
+    columns: str | Sequence[str] | None = None,
+    overwrite: bool = False,
 ) -> Comparison:
     """Compare sweeps, runs, or folders of them. The baseline is the first, unless it is named.
 
     `curves` names a picture of learning curves, and `scores` one of the scores `against` a key that differs.
+    `columns` are those that the tables show: any of COLUMNS, and keys of the config.
     """
-    pictures = [drawing.output_path(path, ".png", ".pdf", ".svg") if path else None for path in (curves, scores)]
     contenders = gather(
         [path for given in folders for path in ([given] if isinstance(given, str | os.PathLike) else given)]
     )
-    finished = [each for each in contenders if each.runs]
+    sources = {run.config.data.source for each in contenders for run in each.runs}
+    pictures = [output_file(path, (".png", ".pdf", ".svg"), sources, overwrite) for path in (curves, scores)]
+    if pictures[0] and pictures[0] == pictures[1]:
+        raise UserError("The curves and the scores need two files.")
+    finished, notes = [each for each in contenders if each.runs], []
     split = next((name for name in SPLITS if all(each.scores[name] for each in finished)), "validation")
-    notes = list(_about_copies(finished, _metric(metric, finished)))
     if shared := narrow_to_shared(finished, split, metric):
         split, (metric, count) = "test", shared
         notes.append(
@@ -98,14 +125,16 @@ def compare(
     if baseline is not None and baseline not in names:
         raise UserError(f"There is no finished {baseline!r} to be the baseline. {suggestion(baseline, names)}")
     first = finished[names.index(baseline)] if baseline else min(finished, key=lambda each: bool(each.problems))
-    keys = _differing(contenders)
+    chosen = _chosen(columns)
+    keys = _differing(contenders, [name for name in chosen if name not in COLUMNS])
     rows = [
         {"name": each.name, **own, **_figures(each, metric), **_against(each, first, split, metric)}
         for each, own in zip(contenders, keys, strict=True)
     ]
-    comparison = Comparison(rows, list(keys[0]), metric, _notes(contenders, rows, first, split, metric) + notes)
-    if pictures[0]:
-        plots.save_curves(pictures[0], finished, metric)
+    if any(map(_positive_class, finished)):
+        rows = [row | {"positive_class": _positive_class(each)} for row, each in zip(rows, contenders, strict=True)]
+    comparison = Comparison(rows, list(keys[0]), metric, [*notes_on(contenders, rows, first, split, metric), *notes])
+    comparison.columns = chosen or None
     if pictures[1]:
         scored = [
             (each, own) for each, own in zip(contenders, keys, strict=True) if _defined(each.scores[split], metric)
@@ -115,7 +144,21 @@ def compare(
         ):
             raise UserError("These runs were scored on different examples, so one picture would mislead.")
         plots.save_scores(pictures[1], scored, split, metric, against)
+    if pictures[0]:
+        plots.save_curves(pictures[0], finished, metric)
     return comparison
+
+
+def _chosen(columns: str | Sequence[str] | None) -> list[str]:
+    names = [name.strip().lower() for name in (columns.split(",") if isinstance(columns, str) else columns or ())]
+    for name in names:
+        if name not in (*COLUMNS, *KEYS) and name.rpartition(".")[0] not in code.KEYS.values():
+            raise UserError(f"There is no column {name!r}. {suggestion(name, [*COLUMNS, *KEYS])}")
+    return list(dict.fromkeys(names))
+
+
+def _positive_class(contender: Contender) -> str | None:
+    return next((each.metrics.get("positive_class") for scores in contender.scores.values() for each in scores), None)
 
 
 def _metric(wanted: str | None, contenders: list[Contender]) -> str:
@@ -131,14 +174,15 @@ def _metric(wanted: str | None, contenders: list[Contender]) -> str:
     return metric
 
 
-def _differing(contenders: list[Contender]) -> list[dict[str, Any]]:
-    """Each contender's values of the keys that are not the same in all."""
+def _differing(contenders: list[Contender], wanted: list[str]) -> list[dict[str, Any]]:
+    """Each contender's values of the keys that are not the same in all, and of those that are `wanted`."""
     usual = next(settings(each.runs[0]) for each in contenders if each.runs)
     values = [settings(each.runs[0]) if each.runs else usual | each.overrides for each in contenders]
     keys = [key for key in dict.fromkeys(key for each in values for key in each) if _count(values, key) > 1]
     keys = [key for key in keys if not any(other.startswith(f"{key}.") for other in keys)]
     if len({(each["init"], each[INITIAL_WEIGHTS]) for each in values}) == _count(values, "init"):
         keys = [key for key in keys if key != INITIAL_WEIGHTS]
+    keys += [key for key in wanted if key not in keys]
     short = [{key: code.shown(each.get(key)) for key in keys} for each in values]
     # Two versions of one file are told apart by their digests.
     return [
@@ -166,6 +210,9 @@ def _figures(contender: Contender, metric: str) -> dict[str, Any]:
         values = _defined(contender.scores[split], metric)
         row[split] = statistics.fmean(values) if values else None
         row[f"{split}_spread"] = statistics.stdev(values) if len(values) > 1 else None
+        whole = pooled([score.metrics for score in contender.scores[split]]) if values else None
+        row[f"{split}_leaked"] = whole and leaked_count(whole) / whole["count"]
+        row[f"{split}_without_copies"] = whole and (whole.get("without_copies") or {}).get(metric)
     for name in ("parameters", "flops", "seconds"):
         values = [summary[name] for summary in contender.summaries if summary.get(name) is not None]
         row[name] = statistics.median_low(values) if values else None
@@ -183,63 +230,14 @@ def _against(contender: Contender, baseline: Contender, split: str, metric: str)
         return row | {"verdict": "not ranked: no such score"}
     if not same_examples(ours, theirs):
         return row | {"verdict": "not ranked: other examples"}
+    if metric in OF_THE_POSITIVE and _positive_class(contender) != _positive_class(baseline):
+        return row | {"verdict": "not ranked: other positive class"}
     mean, margin, covers_training = difference(ours, theirs, metric)
     if margin is None:
         return row | {"difference": mean, "verdict": "noise unknown"}
     verdict = ("better" if mean * direction(metric) > 0 else "worse") + ("" if covers_training else ", in one run")
     interval = {"difference": mean, "low": mean - margin, "high": mean + margin}
     return row | interval | {"verdict": "within noise" if abs(mean) <= margin else verdict}
-
-
-def _notes(
-    contenders: list[Contender], rows: list[dict[str, Any]], baseline: Contender, split: str, metric: str
-) -> list[str]:
-    folds, notes = baseline.runs[0].config.data.folds and split == "validation", []
-    if any(row[f"{name}_spread"] is not None for row in rows for name in SPLITS):
-        notes.append(f"Scores are the mean ± the standard deviation over {'folds' if folds else 'seeds'}.")
-    if any(row["low"] is not None for row in rows):
-        seeds = ["seeds"] if len(baseline.runs) > 1 else []
-        sources = ["folds"] if folds else seeds + (["examples"] if metric in COUNTED else [])
-        notes.append(
-            f"Differences are from {baseline.name!r} on {split}, paired over {' and '.join(sources)}. "
-            "One whose interval includes 0 is within noise. Each interval stands alone: of twenty, expect one to miss."
-        )
-    if apart := [row["name"] for row in rows if row["verdict"].endswith("other examples")]:
-        notes.append(f"{listing(apart)} and {baseline.name!r} were scored on different examples, and cannot be ranked.")
-    if any(row["verdict"].endswith(("unknown", "one run")) for row in rows):
-        notes.append("One run does not show how much another would differ. Use --seeds or --folds.")
-    notes += [
-        f"{len(each.problems)} of the runs of {each.name!r} gave no score: {each.problems[0]}"
-        for each in contenders
-        if each.problems
-    ]
-    for sweep in dict.fromkeys(each.sweep for each in contenders if each.sweep):
-        notes += _about_testing(sweep, [each for each in contenders if each.sweep == sweep and not each.problems])
-    if any(each.sweep for each in contenders):
-        notes.append("Of trials that share work, such as compiling or searching, the first pays for it in seconds.")
-    return notes
-
-
-def _about_copies(contenders: list[Contender], metric: str) -> Iterator[str]:
-    for contender, split in itertools.product(contenders, SPLITS):
-        scores = [score.metrics for score in contender.scores[split]]
-        if any(each.get("without_copies") for each in scores):
-            rests = [each.get("without_copies") or each for each in scores]
-            share = 1 - sum(each["count"] for each in rests) / sum(each["count"] for each in scores)
-            values = [each[metric] for each in rests if each.get(metric) is not None]
-            figure = f" Without them, {metric} is {statistics.fmean(values):.4f}." if values else ""
-            yield f"{share:.1%} of the {split} images of {contender.name!r} have a copy or near-copy in train.{figure}"
-
-
-def _about_testing(sweep: Path, variants: list[Contender]) -> Iterator[str]:
-    tested, winners = [bool(each.scores["test"]) for each in variants], len(tested_as_winners(sweep))
-    if sum(tested) > max(winners, 1) or (any(tested) and not winners):
-        which = "every variant was" if all(tested) else f"{sum(tested)} variants were"
-        yield f"In {sweep.name}, {which} tested after the sweep had ended. Test scores chose nothing."
-    elif winners == 1 and any(tested):
-        yield f"In {sweep.name}, only the variant that was best on validation has been tested."
-    if winners > 1:
-        yield f"{sweep.name} was changed after a test, and {winners} winners have been tested in turn."
 
 
 def _short(count: int | None) -> str:

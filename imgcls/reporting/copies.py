@@ -1,13 +1,13 @@
 """A contact sheet of near-copies, with a row for each of some groups."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from imgcls.data.copies import near_copies
 from imgcls.data.dataset import Dataset
+from imgcls.outputs import OutputFile
 from imgcls.progress import say
 from imgcls.reporting import drawing
 
@@ -16,11 +16,11 @@ Item = TypeVar("Item")
 ROWS, COLUMNS, SIDE = 12, 8, 160
 
 
-def save_copies(path: Path, dataset: Dataset, bit_depth: int | None) -> None:
+def save_copies(output: OutputFile, dataset: Dataset, bit_depth: int | None) -> None:
     """The groups run from the largest to the smallest, so that the sheet shows all kinds."""
     groups = [_spread(ids.tolist(), COLUMNS) for ids in _spread(near_copies(dataset), ROWS)]
     if not groups:
-        say(f"There are no near-copies, so {path} is not written.")
+        say(f"There are no near-copies, so {output.path} is not written.")
         return
     shown = {name for ids in groups for name in ids}
     places = {
@@ -29,7 +29,7 @@ def save_copies(path: Path, dataset: Dataset, bit_depth: int | None) -> None:
         for position, name in enumerate(split.ids.tolist())
         if name in shown
     }
-    with drawing.figure(1.7 * len(groups[0]), 1.6 * len(groups), path) as figure:
+    with drawing.figure(1.7 * len(groups[0]), 1.6 * len(groups), output) as figure:
         grid = figure.subplots(len(groups), len(groups[0]), squeeze=False)
         for axes in grid.flat:
             axes.set_axis_off()

@@ -3,16 +3,14 @@
 import contextlib
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from imgcls import files
 from imgcls.data.dataset import Split
 from imgcls.data.images import Raw, decode, reading
-from imgcls.errors import UserError
-from imgcls.reporting.tables import printable
+from imgcls.errors import printable
+from imgcls.outputs import OutputFile
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,28 +27,17 @@ STYLE = {
 }
 
 
-def output_path(path: files.PathLike, *suffixes: str) -> Path:
-    """Checked before the work that fills it."""
-    whole = files.local_path(path)
-    if whole.suffix.lower() not in suffixes or whole.is_dir():
-        raise UserError(f"{path} must be a file that ends in {' or '.join(suffixes)}.")
-    if not next(parent for parent in whole.parents if parent.exists()).is_dir():
-        raise UserError(f"{path} cannot be written: a file stands where its folder would be.")
-    return whole
-
-
 @contextlib.contextmanager
-def figure(width: float, height: float, path: Path | None = None) -> Iterator["Figure"]:
-    """In inches. It is saved to `path` when the block ends."""
+def figure(width: float, height: float, output: OutputFile | None = None) -> Iterator["Figure"]:
+    """In inches. It is saved to `output` when the block ends."""
     import matplotlib
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         yield (made := Figure((width, height), layout="constrained"))
-        if path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with files.replacing(path) as partial:
+        if output:
+            with output.writing() as partial:
                 made.savefig(partial, dpi=110)
 
 

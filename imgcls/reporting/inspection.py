@@ -1,5 +1,6 @@
 """The verb `inspect`: what a source holds, and what is wrong with it."""
 
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -12,11 +13,12 @@ from imgcls.data.copies import copied_from_train, near_copies, with_copies
 from imgcls.data.dataset import Dataset
 from imgcls.data.sources import Source, open_source
 from imgcls.data.splitting import groups_across_splits
+from imgcls.data.stores import image_files
 from imgcls.errors import UserError
 from imgcls.experiments.trainable import ordered_classes, refuse_unsound_splits
-from imgcls.files import PathLike, local_path
+from imgcls.files import PathLike
+from imgcls.outputs import output_file
 from imgcls.reporting.copies import save_copies
-from imgcls.reporting.drawing import output_path
 
 
 def inspect(
@@ -25,21 +27,28 @@ def inspect(
     config: ConfigLike = "photos_resnet18",
     overrides: Overrides = None,
     copies: PathLike | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Describe `source`, read as `config` would read it.
 
     `samples` names a picture of its augmentation to save, and `copies` one of some groups of near-copies.
     """
-    settings, picture = resolve(config, overrides), local_path(samples) if samples else None
-    if picture and (picture.suffix.lower() != ".png" or not picture.parent.is_dir()):
-        raise UserError(f"The picture of samples, {samples}, must be a .png in a folder that exists.")
-    sheet = output_path(copies, ".png") if copies else None
+    settings = resolve(config, overrides)
+    picture, sheet = (output_file(path, [".png"], [source], overwrite) for path in (samples, copies))
+    if picture and picture == sheet:
+        raise UserError("The samples and the copies need two files.")
     dataset = open_source(source, settings.data, settings.task)
+    for output in filter(None, (picture, sheet)):
+        output.spare(image_files(dataset))
     splits = {name: check_split(name, split, skip_unreadable=True) for name, split in dataset.splits.items()}
     dataset = dataclasses.replace(dataset, splits=splits)
     dataset = with_copies(dataset) if settings.data.near_copies else dataset
     names, first = [entry.name for entry in dataset.classes], next(iter(splits.values()))
-    problems = []
+    problems, positive = [], {}
+    with contextlib.suppress(UserError):
+        positive = (
+            {"positive_class": ordered_classes(dataset, settings).classes[1].name} if dataset.task == "binary" else {}
+        )
     for check in (
         lambda: refuse_unsound_splits(ordered_classes(dataset, settings)),
         lambda: settle_bit_depth(dataset, settings.data.bit_depth),
@@ -58,6 +67,7 @@ def inspect(
     return {
         "task": dataset.task,
         "class_names": names,
+        **positive,
         "splits": {
             name: {
                 "count": len(split),

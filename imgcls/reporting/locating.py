@@ -10,10 +10,11 @@ from PIL import Image
 
 from imgcls.config import Overrides
 from imgcls.data.images import decode
-from imgcls.data.inputs import Images, read_inputs
+from imgcls.data.inputs import Images, listed_inputs, read_inputs
 from imgcls.errors import UserError
 from imgcls.experiments.using import load
-from imgcls.files import PathLike, local_path, write_json
+from imgcls.files import PathLike, write_json
+from imgcls.outputs import OutputFile, output_folder
 from imgcls.reporting import drawing
 
 MOST_PANELS, COLUMNS = 8, 3
@@ -28,6 +29,7 @@ def locate(
     unknown: float | None = None,
     overrides: Overrides = None,
     trust_code: bool = False,
+    overwrite: bool = False,
 ) -> list[dict[str, Any]]:
     """For each image the `top` labels that some window shows most surely, with that window's probability and box.
 
@@ -35,15 +37,14 @@ def locate(
     """
     from imgcls.evaluation.windows import heat_map, scan, windows
 
-    folder = local_path(out) if out else None
     if not scales or not all(1 <= scale <= 100 for scale in scales) or (top is not None and top < 1):
         raise UserError("Scales are numbers from 1 to 100, such as 1,2,3, and top is at least 1.")
-    if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{out} exists already. Choose a new or empty folder for the maps.")
+    images = listed_inputs(images)
+    folder = output_folder(out, [model, *images], overwrite) if out else None
     classifier, results = load(model, overrides, trust_code), list[dict[str, Any]]()
     spec, pixels = classifier.spec, classifier.spec.preprocessing
     spec.require_classes()
-    least = -math.inf if unknown is None else spec.calibration.least_certainty(unknown)
+    least = -math.inf if unknown is None else spec.calibration.least_familiarity(unknown)
     decoded = read_inputs(
         images, lambda raw: decode(raw, pixels.channels, pixels.bit_depth), classifier.skip_unreadable, 1
     )
@@ -63,20 +64,20 @@ def locate(
             parts = np.split(chances, np.cumsum(list(map(len, by_scale)))[:-1])
             maps = [heat_map(image.size, by_scale, [part[:, number] for part in parts]) for number in best]
             name = f"{len(results):04}-{Path(path or 'image').stem[:50]}"
-            _save_picture(folder / f"{name}.png", image, result, maps)
+            _save_picture(OutputFile(folder / f"{name}.png", overwrite=True), image, result, maps)
             write_json(folder / f"{name}.json", result | {"maps": [each.round(3).tolist() for each in maps]})
             result["picture"] = str(folder / f"{name}.png")
         results.append(result if unknown is None else result | {"unknown": not len(best)})
     return results
 
 
-def _save_picture(path: Path, image: Image.Image, result: dict[str, Any], maps: list[np.ndarray]) -> None:
+def _save_picture(output: OutputFile, image: Image.Image, result: dict[str, Any], maps: list[np.ndarray]) -> None:
     from matplotlib.patches import Rectangle
 
     small, extent, count = image.convert("RGB"), (0, image.width, image.height, 0), 1 + min(len(maps), MOST_PANELS)
     small.thumbnail((512, 512))
     columns, rows = min(count, COLUMNS), math.ceil(count / COLUMNS)
-    with drawing.figure(3.4 * columns, (3.4 * min(image.height / image.width, 2) + 0.4) * rows, path) as figure:
+    with drawing.figure(3.4 * columns, (3.4 * min(image.height / image.width, 2) + 0.4) * rows, output) as figure:
         for number in range(count):
             axes = figure.add_subplot(rows, columns, number + 1)
             axes.imshow(small, extent=extent)

@@ -7,13 +7,15 @@ import numpy as np
 
 from imgcls.config import Overrides
 from imgcls.data.dataset import Dataset
-from imgcls.data.inputs import Images, prepared_inputs
+from imgcls.data.inputs import Images, listed_inputs, prepared_inputs
 from imgcls.data.sources import Source
+from imgcls.data.stores import image_files
 from imgcls.errors import UserError
 from imgcls.experiments import searching
 from imgcls.experiments.examples import examples_to_embed
 from imgcls.experiments.using import classifier_for, open_for
 from imgcls.files import PathLike
+from imgcls.outputs import OutputFile, output_file
 from imgcls.reporting import drawing
 
 SHEET_ROWS, SHEET_COLUMNS, SIDE = 24, 12, 160
@@ -29,16 +31,20 @@ def neighbors(
     split: str | None = None,
     overrides: Overrides = None,
     trust_code: bool = False,
+    overwrite: bool = False,
 ) -> list[dict[str, Any]]:
     """For each image, or for the `text`, the `top` nearest examples of `data`. `out` names a picture of them."""
     if (images is None) == (text is None):
         raise UserError("Give either images or --text WORDS.")
     if top < 1:
         raise UserError(f"top must be at least 1, not {top}.")
-    sheet, opened = drawing.output_path(out, ".png") if out else None, open_for(model, data, overrides, trust_code)
+    opened, images = open_for(model, data, overrides, trust_code), None if images is None else listed_inputs(images)
+    sheet = output_file(out, [".png"], [opened.config.data.source if data is None else data], overwrite)
     if data is None and not opened.config.data.source:
         raise UserError("This model has no data of its own. Give the examples to search, with --data SOURCE.")
     dataset = examples_to_embed(opened, opened.config.data.source or "" if data is None else data, split)
+    if sheet:
+        sheet.spare([*(each for each in images or () if isinstance(each, str)), *image_files(dataset)])
     captions = searching.captions_of(dataset, opened.config.data)
     queries: list[tuple[str | None, np.ndarray | None]] = [(None, None)]
     if images is None:
@@ -76,7 +82,7 @@ def _described(dataset: Dataset, captions: np.ndarray | None, example: searching
 
 
 def _save_sheet(
-    path: Path,
+    output: OutputFile,
     queries: list[np.ndarray | None],
     results: list[dict[str, Any]],
     found: list[list[searching.Example]],
@@ -84,7 +90,7 @@ def _save_sheet(
 ) -> None:
     """A row for each query: itself, and then its neighbours."""
     columns = 1 + min(max(len(each["neighbors"]) for each in results), SHEET_COLUMNS)
-    with drawing.figure(1.7 * columns, 1.9 * len(results), path) as figure:
+    with drawing.figure(1.7 * columns, 1.9 * len(results), output) as figure:
         grid = figure.subplots(len(results), columns, squeeze=False)
         for axes in grid.flat:
             axes.set_axis_off()

@@ -2,30 +2,32 @@
 
 import itertools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from imgcls.errors import UserError, suggestion
 from imgcls.experiments.contenders import Contender, curves
+from imgcls.outputs import OutputFile
 from imgcls.reporting import drawing
+from imgcls.summaries import leaked_count
 
 MOST_IN_A_LEGEND = 20
 
 
-def save_curves(path: Path, contenders: Sequence[Contender], metric: str) -> None:
+def save_curves(output: OutputFile, contenders: Sequence[Contender], metric: str) -> None:
     """The mean over a contender's runs, in a band from the lowest to the highest."""
     logs = [[curves(run) for run in each.runs] for each in contenders]
     logged = {name for runs in logs for lines in runs for line in lines if line["step"] for name in line}
     names = [name for name in dict.fromkeys(["loss", "validation_loss", f"validation_{metric}"]) if name in logged]
     if not names:
         raise UserError("These runs took no training steps, so they have no learning curves.")
-    with drawing.figure(3.6 * len(names), 3.4, path) as figure:
+    with drawing.figure(3.6 * len(names), 3.4, output) as figure:
         for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
             lines = [draw_band(axes, runs, name, _style(number)) for number, runs in enumerate(logs)]
             axes.set(xlabel="step", ylabel="training loss" if name == "loss" else name.replace("_", " ", 1))
         _legend(figure, lines, [each.name for each in contenders])
+        _caveats(figure, contenders, "validation")
 
 
 def draw_band(axes: Any, runs: Sequence[list[dict[str, float]]], name: str, style: dict[str, str]) -> Any:
@@ -40,7 +42,7 @@ def draw_band(axes: Any, runs: Sequence[list[dict[str, float]]], name: str, styl
 
 
 def save_scores(
-    path: Path, scored: Sequence[tuple[Contender, dict[str, Any]]], split: str, metric: str, against: str | None
+    output: OutputFile, scored: Sequence[tuple[Contender, dict[str, Any]]], split: str, metric: str, against: str | None
 ) -> None:
     """A dot for each fold or seed. Contenders that differ in nothing but `against` are joined by their means."""
     if not scored:
@@ -62,7 +64,7 @@ def save_scores(
         ]
         name = ", ".join(f"{key}={own[key]}" for key in free)
         groups.setdefault(name, []).append((place[x], [score.metrics[metric] for score in each.scores[split]]))
-    with drawing.figure(6.4, 4, path) as figure:
+    with drawing.figure(6.4, 4, output) as figure:
         axes, lines = figure.subplots(), []
         for number, points in enumerate(map(sorted, groups.values())):
             style: dict[str, Any] = _style(number) | ({} if against in numeric else {"linestyle": "none"})
@@ -78,8 +80,19 @@ def save_scores(
         axes.minorticks_off()
         axes.margins(x=0.05 if against in numeric else 0.5 / len(ticks))
         axes.set(xlabel=against or "", ylabel=f"{split} {metric}")
+        _caveats(figure, [each for each, _ in scored], split)
         if len(groups) > 1:
             _legend(figure, lines, list(groups))
+
+
+def _caveats(figure: Any, contenders: Sequence[Contender], split: str) -> None:
+    """A picture is passed on without the table's notes."""
+    scores = [score.metrics for each in contenders for score in each.scores[split]]
+    share = max((leaked_count(each) / each["count"] for each in scores), default=0)
+    lines = [f"Leak: up to {share:.1%} of the {split} images are copies of training images."] * bool(share)
+    positives = dict.fromkeys(drawing.label(each["positive_class"]) for each in scores if "positive_class" in each)
+    if lines := lines + [f"The positive class is {' or '.join(positives)}."] * bool(positives):
+        figure.suptitle("\n".join(lines), fontsize=9)
 
 
 def _style(number: int) -> dict[str, Any]:

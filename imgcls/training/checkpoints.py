@@ -156,13 +156,15 @@ def _record(folder: Path, step: int) -> dict[str, Any]:
 
 def _checksum(tree: Any) -> Any:
     """The sum of all 32-bit words. It is the same however the arrays are divided, and on the host."""
-    sums = [leaf.view(np.uint32).sum(dtype=np.uint32) for leaf in jax.tree.leaves(tree)]
+    words = (leaf if leaf.dtype.itemsize == 4 else leaf.astype(np.float32) for leaf in jax.tree.leaves(tree))
+    sums = [leaf.view(np.uint32).sum(dtype=np.uint32) for leaf in words]
     return (jnp if sums and isinstance(sums[0], jax.Array) else np).array(sums, np.uint32).sum(dtype=np.uint32)
 
 
 @jax.jit
 def _examine(fields: dict[str, Any]) -> tuple[jax.Array, dict[str, jax.Array]]:
-    finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(fields["variables"])]).all()
+    checked = [fields["variables"][name] for name in ("params", "batch_stats")]  # a user's mask may hold infinities
+    finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(checked)]).all()
     return finite, {name: _checksum(tree) for name, tree in fields.items()}
 
 

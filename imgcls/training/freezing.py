@@ -1,15 +1,15 @@
 """Which variables learn, and how deep each lies. A variable's path is its keys within its collection."""
 
-import contextlib
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-import flax.linen as nn
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from imgcls.config import Optim
 from imgcls.errors import UserError, listing
+from imgcls.models.custom import OWN
 
 Path = tuple[Any, ...]
 
@@ -25,25 +25,44 @@ def matching(paths: Sequence[Path], patterns: Sequence[str], key: str) -> set[Pa
     return found
 
 
-def layer_numbers(paths: Sequence[Path]) -> dict[Path, int]:
-    """From 0 at the input, for parameters in the order of use. A layer starts at each top module with a kernel."""
-    starts = {path[0] for path in paths if path[-1] == "kernel"}
+def layer_numbers(shapes: Mapping[Path, tuple[int, ...]], descend: bool = True) -> dict[Path, int]:
+    """From 0 at the input, for parameters in the order of use. A layer starts at each top module with a matrix.
+
+    A user's own module counts by the modules within it, at the first level that has several.
+    """
+    matrices = [path for path, shape in shapes.items() if len(shape) > 1 and len(path) > 1]
+    own = [path[:-2] for path in matrices if path[0] == OWN and len(path) > 2 and descend]
+    outer = tuple(
+        names[0] for names in itertools.takewhile(lambda names: len(set(names)) == 1, zip(*own, strict=False))
+    )
+
+    def module(path: Path) -> Path:
+        return path[: len(outer) + 1] if path[: len(outer)] == outer else path[:1]
+
+    starts = {module(path) for path in matrices if module(path) != path}
     numbers, count = {}, 0
-    for module in dict.fromkeys(path[0] for path in paths):
-        count += module in starts
-        numbers[module] = max(count - 1, 0)
-    return {path: numbers[path[0]] for path in paths}
+    for each in dict.fromkeys(map(module, shapes)):
+        count += each in starts
+        numbers[each] = max(count - 1, 0)
+    return {path: numbers[module(path)] for path in shapes}
 
 
-def frozen_paths(options: Optim, layers: dict[Path, int]) -> frozenset[Path]:
-    """The frozen parameters, and the statistics of each normalisation whose scale and bias are both frozen."""
+def frozen_paths(options: Optim, layers: dict[Path, int], state: Iterable[Path]) -> frozenset[Path]:
+    """The frozen parameters, and the `state`, such as statistics, of each module whose parameters are all frozen.
+
+    A module without parameters goes with the nearest one around it.
+    """
     first_free = round(options.freeze_share * max(layers.values()))
     frozen = {path for path, number in layers.items() if number < first_free}
     frozen |= matching(list(layers), options.freeze or (), "optim.freeze")
     if len(frozen) == len(layers):
         raise UserError("optim.freeze leaves no parameter to train.")
-    norms = [path[:-1] for path in frozen if path[-1] == "scale" and (*path[:-1], "bias") in frozen]
-    return frozenset(frozen | {(*norm, name) for norm in norms for name in ("mean", "var")})
+
+    def modules(paths: Iterable[Path]) -> set[Path]:
+        return {path[:length] for path in paths for length in range(len(path))}
+
+    owners, learning = modules(layers), modules(layers.keys() - frozen)
+    return frozenset(frozen | {path for path in state if max(modules([path]) & owners, key=len) not in learning})
 
 
 def without(tree: Any, paths: frozenset[Path]) -> Any:
@@ -52,14 +71,3 @@ def without(tree: Any, paths: frozenset[Path]) -> Any:
 
 def overlaid(tree: Any, changes: Any) -> Any:
     return unflatten_dict(flatten_dict(tree) | flatten_dict(changes))
-
-
-def stored_statistics(frozen: frozenset[Path]) -> contextlib.AbstractContextManager[Any]:
-    """Within it, a frozen BatchNorm works as it does in evaluation."""
-
-    def intercept(method: Any, arguments: Any, keywords: dict[str, Any], context: Any) -> Any:
-        if "use_running_average" in keywords and (*context.module.path, "mean") in frozen:
-            keywords = keywords | {"use_running_average": True}
-        return method(*arguments, **keywords)
-
-    return nn.intercept_methods(intercept)

@@ -1,13 +1,16 @@
 """Put a training job together from a config and data. Every mistake shows here, before anything is written."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import psutil
 from flax.traverse_util import flatten_dict
 
 from imgcls import devices, models
@@ -22,6 +25,7 @@ from imgcls.spec import Spec
 from imgcls.training.freezing import Path, frozen_paths, layer_numbers
 from imgcls.training.losses import chosen_loss, class_weights
 from imgcls.training.optimizers import make_optimizer, make_schedule
+from imgcls.training.statistics import batch_norms
 from imgcls.training.step import Learner, Rules, Scalars
 from imgcls.training.targets import Targets, targets_of
 
@@ -68,8 +72,12 @@ def make_job(
     preprocessing: Preprocessing,
     inherited: Mapping[str, Any] | None = None,
     target: devices.Target | None = None,
+    is_former: bool = False,
 ) -> Job:
-    """`inherited` is the architecture of `init`. The step is built for `target`, by default the devices present."""
+    """`inherited` is the architecture of `init`. The step is built for `target`, by default the devices present.
+
+    In a run that `is_former`, from before 0.5.0, a user's own module counts as one layer.
+    """
     target = target or devices.target()
     options, task, train = config.train, dataset.task, dataset.splits["train"]
     validation = dataset.splits.get("validation")
@@ -91,22 +99,45 @@ def make_job(
     weights = class_weights(options, task, dataset.classes, train)
     unshared: Any = {"seed": True, "data": {"fold"}, "optim": set(Scalars._fields), "train": set(Scalars._fields)}
     key = config.model_dump_json(exclude=unshared), spec.model_dump_json(), batch_size, steps, weights.tobytes()
-    learner = shared("learner", (key, target), lambda: _learner(config, spec, weights, target, batch_size, steps), 32)
+    make = functools.partial(_learner, config, spec, weights, target, batch_size, steps, is_former)
+    learner = shared("learner", (key, target, is_former), make, 32)
     between = config.eval.every_steps or math.ceil(len(train) / batch_size)
     job = Job(config, spec, learner, train, validation, steps, between, metric)
-    if code.references([options.loss, config.optim.name, config.augment.function]):
+    if code.references([options.loss, config.optim.name, config.augment.function]) or (spec.code and steps):
         job.trace_step()  # for the mistakes in a user's own code
+    if spec.code:
+        _ = learner.forward_flops  # which tries it in evaluation
     return job
 
 
+def refuse_too_large(job: Job) -> None:
+    """Before a CPU runs out of memory, if the weights, their gradients and one batch alone would not fit."""
+    options, size = job.config.train, job.config.training_size
+    pixels = job.learner.batch_size // options.accumulate * math.prod(size) * job.config.data.channels
+    needed, present = 8 * (job.parameters + pixels * bool(job.steps)), psutil.virtual_memory().total
+    if job.learner.target.platform == "cpu" and needed > present * jax.process_count():
+        raise UserError(
+            f"{job.parameters:,} parameters and batches of {job.learner.batch_size:,} images of {size[0]}×{size[1]} "
+            f"need over {needed / 1e9:,.0f} GB, and this machine has {present / 1e9:,.0f}. "
+            "Lower data.image_size or train.batch_size, or choose a smaller model."
+        )
+
+
 def _learner(
-    config: Config, spec: Spec, weights: np.ndarray, target: devices.Target, batch_size: int, steps: int
+    config: Config,
+    spec: Spec,
+    weights: np.ndarray,
+    target: devices.Target,
+    batch_size: int,
+    steps: int,
+    is_former: bool,
 ) -> Learner:
     options = config.train
     network = models.build(spec.architecture, spec.outputs, options.precision, options.rematerialise)
     for size in (*(options.early_sizes or ()), config.training_size):  # each may be too small for the network
-        sizes = _parameter_sizes(network, (batch_size // options.accumulate, *size, config.data.channels), steps > 0)
-    layers = layer_numbers(list(sizes))
+        shapes, norms = _traced(network, (batch_size // options.accumulate, *size, config.data.channels), steps > 0)
+    parameters = {path[1:]: shape for path, shape in shapes.items() if path[0] == "params"}
+    layers = layer_numbers(parameters, descend=not is_former)
 
     def rules(scalars: Scalars) -> Rules:
         optim = config.optim.model_copy(
@@ -119,17 +150,21 @@ def _learner(
         )
 
     rules(Scalars(1.0, 0.0, 0.0))  # for its errors
-    frozen = frozen_paths(config.optim, layers)
-    return Learner(config, network, rules, target, batch_size, len(spec.classes), frozen, sum(sizes.values()))
+    frozen = frozen_paths(config.optim, layers, [path[1:] for path in shapes if path[0] != "params"])
+    count = sum(map(math.prod, parameters.values()))
+    return Learner(config, network, rules, target, batch_size, len(spec.classes), frozen, norms, count)
 
 
-def _parameter_sizes(network: models.Network, batch: tuple[int, ...], train: bool) -> dict[Path, int]:
-    """In the order of their use, which a pytree would lose."""
-    sizes = {}
+def _traced(
+    network: models.Network, batch: tuple[int, ...], train: bool
+) -> tuple[dict[Path, tuple[int, ...]], frozenset[Path]]:
+    """The variables' shapes in the order of their use, which a pytree would lose; and the paths of the BatchNorms."""
+    shapes, norms = {}, set[Path]()
 
     def trace() -> None:
-        parameters = network.init(jax.random.key(0), jnp.zeros(batch), train=train)["params"]
-        sizes.update({path: value.size for path, value in flatten_dict(parameters).items()})
+        with batch_norms(frozenset(), norms):
+            variables = flatten_dict(network.init(jax.random.key(0), jnp.zeros(batch), train=train))
+        shapes.update({path: getattr(nn.meta.unbox(value), "shape", ()) for path, value in variables.items()})
 
     jax.eval_shape(trace)
-    return sizes
+    return shapes, frozenset(norms)

@@ -34,7 +34,7 @@ class Log:
     def write(self, step: int, values: dict[str, float]) -> None:
         if self._folder is None:
             return
-        with (self._folder / LINES).open("a") as file:
+        with files.naming(self._folder / LINES), (self._folder / LINES).open("a") as file:
             file.write(json.dumps({"step": step, **values}) + "\n")
         for name, value in values.items():
             self._events.write_event(Event(wall_time=time.time(), step=step, summary=scalar(name, value)))

@@ -14,6 +14,7 @@ import jax
 import numpy as np
 
 from imgcls import cluster, devices, stopping
+from imgcls.classifier import weights_digest
 from imgcls.errors import DivergedError, UserError
 from imgcls.evaluation.few_shot import Trials
 from imgcls.progress import Advance, say, track
@@ -105,7 +106,8 @@ class _Loop:
         if start is None:
             return initial(np.uint32(self.job.config.seed))
         variables, progress.head, validation = start()
-        state = initial(np.uint32(self.job.config.seed), devices.place(variables, self.job.config.train.spreads))
+        salt = np.uint32(int(weights_digest(variables)[:8], 16))  # or a new head would be the one that init began with
+        state = initial(np.uint32(self.job.config.seed), devices.place(variables, self.job.config.train.spreads), salt)
         if scores := self.examiner.examine_start(state, progress, validation):
             self.log.write(0, scores)
         progress.finished = self.job.steps == 0

@@ -1,5 +1,6 @@
 """Fit a linear head to fixed features, with the penalty that does best on validation."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
 from imgcls.classifier import as_scores
+from imgcls.data.dataset import Split
 from imgcls.evaluation import Metrics, judge, merit
 from imgcls.progress import say
 from imgcls.training.job import Job
@@ -27,24 +29,15 @@ class Probe(NamedTuple):
     validation: Metrics | None
 
 
+def probe_scorer(job: Job, penalty: float, features: np.ndarray, split: Split) -> Callable[[np.ndarray], np.ndarray]:
+    """From features to the scores of a probe that is fitted to these examples."""
+    (probe,) = _fits(job, features, split, (penalty,))
+    return functools.partial(_scores, job, probe)
+
+
 def fit_probe(job: Job, features: np.ndarray, held_out: np.ndarray | None) -> Probe:
-    """Lower `loss + penalty / 2 × |kernel|²` on features that are centred and scaled to a mean square length of 1."""
-    config, spec = job.config, job.spec
-    centre = features.mean(axis=0, dtype=np.float64).astype(np.float32)
-    scale = float(np.sqrt(features.var(axis=0).sum())) or 1.0
-    options = config.train.model_copy(update={"class_weights": "balanced"}) if config.data.balanced else config.train
-    weights = class_weights(options, spec.task, spec.classes, job.train)
-    objective = _objective(
-        chosen_loss(options, spec.task, spec.loss, weights), (features - centre) / scale, job.train.labels
-    )
-
-    def fits(penalties: tuple[float, ...]) -> Iterator[Probe]:
-        solution, settings = np.zeros((features.shape[1] + 1) * spec.outputs), {"maxiter": ITERATIONS, "gtol": 1e-7}
-        for penalty in sorted(penalties, reverse=True):  # each starts from the last
-            solution = minimize(objective, solution, (penalty,), "L-BFGS-B", True, options=settings).x
-            kernel, (bias,) = np.split(solution.reshape(-1, spec.outputs).astype(np.float32), [-1])
-            yield Probe({"kernel": kernel / scale, "bias": bias - centre @ kernel / scale}, penalty, None)
-
+    """On the job's training split. `held_out` has the features of its validation split."""
+    config, fits = job.config, functools.partial(_fits, job, features, job.train)
     if job.validation is None or held_out is None:
         *_, last = fits((max(config.head.penalties or [0.1 / len(features)]),))
         say(f"With no validation split to choose on, the probe's penalty is {last.penalty:.1g}.")
@@ -54,14 +47,32 @@ def fit_probe(job: Job, features: np.ndarray, held_out: np.ndarray | None) -> Pr
     weakest = min(0.2 / len(features) / len(held_out) ** 0.5, PENALTIES[0])
     for probe in fits(config.head.penalties or tuple(each for each in PENALTIES if each >= weakest)):
         parts = np.split(held_out, range(CHUNK, len(held_out), CHUNK))
-        logits = (part @ probe.head["kernel"] + probe.head["bias"] for part in parts)
-        metrics = judge(spec, job.validation, (np.asarray(as_scores(each, spec.task, spec.loss)) for each in logits))
+        metrics = judge(job.spec, job.validation, (_scores(job, probe, part) for part in parts))
         tried.append(probe._replace(validation=metrics))
         if np.argmin([(each.validation or {})["loss"] for each in tried]) < len(tried) - PATIENCE:
             break
     best = max(tried, key=lambda probe: merit(probe.validation or {}, config.eval.metric or "loss"))
     say(f"Of {len(tried)} penalties for the probe, {best.penalty:g} does best on validation.")
     return best
+
+
+def _scores(job: Job, probe: Probe, features: np.ndarray) -> np.ndarray:
+    return np.asarray(as_scores(features @ probe.head["kernel"] + probe.head["bias"], job.spec.task, job.spec.loss))
+
+
+def _fits(job: Job, features: np.ndarray, split: Split, penalties: tuple[float, ...]) -> Iterator[Probe]:
+    """Lower `loss + penalty / 2 × |kernel|²` on features that are centred and scaled to a mean square length of 1."""
+    config, spec = job.config, job.spec
+    centre = features.mean(axis=0, dtype=np.float64).astype(np.float32)
+    scale = float(np.sqrt(features.var(axis=0).sum())) or 1.0
+    options = config.train.model_copy(update={"class_weights": "balanced"}) if config.data.balanced else config.train
+    loss = chosen_loss(options, spec.task, spec.loss, class_weights(options, spec.task, spec.classes, split))
+    objective = _objective(loss, (features - centre) / scale, split.labels)
+    solution, settings = np.zeros((features.shape[1] + 1) * spec.outputs), {"maxiter": ITERATIONS, "gtol": 1e-7}
+    for penalty in sorted(penalties, reverse=True):  # each starts from the last
+        solution = minimize(objective, solution, (penalty,), "L-BFGS-B", True, options=settings).x
+        kernel, (bias,) = np.split(solution.reshape(-1, spec.outputs).astype(np.float32), [-1])
+        yield Probe({"kernel": kernel / scale, "bias": bias - centre @ kernel / scale}, penalty, None)
 
 
 def _objective(loss: LossFunction, features: np.ndarray, labels: csr_array) -> Callable[..., tuple[float, np.ndarray]]:

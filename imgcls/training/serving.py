@@ -16,7 +16,9 @@ def served_variables(workdir: Path, spec: Spec, config: Config) -> Any:
     if not (
         found := read_latest(workdir / "checkpoints", lambda progress: read_served(workdir, progress, spec, config))
     ):
-        raise UserError(f"{workdir} has no checkpoint yet. Run its `imgcls train` command again to go on.")
+        raise UserError(
+            f"{workdir} has no checkpoint yet, or has lost them. Run its `imgcls train` command again to go on."
+        )
     progress, variables = found
     if not progress.finished:
         say(f"{workdir} has not finished training. Using its weights from step {progress.served_step:,}.")

@@ -2,14 +2,13 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-from flax.traverse_util import path_aware_map
+from flax.traverse_util import flatten_dict, path_aware_map, unflatten_dict
 from jax import Array
 
 from imgcls import compiling, devices
@@ -17,8 +16,9 @@ from imgcls.augment import augment_batch
 from imgcls.config import Config
 from imgcls.models import Network, initial_variables
 from imgcls.models.flops import count_flops
-from imgcls.training.freezing import Path, overlaid, stored_statistics, without
+from imgcls.training.freezing import Path, overlaid, without
 from imgcls.training.losses import LossFunction
+from imgcls.training.statistics import batch_norms, reported, running_average, updated
 from imgcls.training.strategies import STRATEGIES
 from imgcls.training.targets import Targets, dense_targets
 
@@ -26,7 +26,7 @@ from imgcls.training.targets import Targets, dense_targets
 class State(NamedTuple):
     step: Array  # updates so far
     seed: Array
-    variables: Any  # `params`, and `batch_stats`
+    variables: Any  # `params`, `batch_stats`, and any other collection of a user's module
     average: Any  # of the variables; None unless averaging is on
     optimizer: Any
 
@@ -56,12 +56,6 @@ class Rules(NamedTuple):
     optimizer: optax.GradientTransformation
 
 
-def running_average(average: Any, latest: Any, decay: float, count: Array) -> Any:
-    """An exponential average of `count` values, in which the initial one has no weight (as in Adam)."""
-    share = (1 - decay) / -jnp.expm1(count * math.log(decay))
-    return jax.tree.map(lambda old, new: old + share * (new - old), average, latest)  # exact where nothing changes
-
-
 @dataclasses.dataclass(frozen=True)
 class Learner:
     """What a step is made of. `initial_state` and `step` are pure, and meant for `jax.jit`."""
@@ -73,6 +67,7 @@ class Learner:
     batch_size: int
     classes: int
     frozen: frozenset[Path]
+    norms: frozenset[Path]  # the modules that are BatchNorms
     parameters: int
     compiled: dict[Any, Any] = dataclasses.field(default_factory=dict)  # by the batch's shapes
 
@@ -119,9 +114,9 @@ class Learner:
         learning = path_aware_map(lambda path, _: path[0] == "params" and path[1:] not in self.frozen, variables)
         return self.batch_size * count_flops(self.network, variables, (*size, self.config.data.channels), learning)
 
-    def initial_state(self, seed: Array, given: Any = None) -> State:
-        """`given` holds variables to start from. The others are drawn."""
-        drawn = initial_variables(self.network, self.config.data, seed)
+    def initial_state(self, seed: Array, given: Any = None, salt: Array | int = 0) -> State:
+        """`given` holds variables to start from. The others are drawn, by the seed and the `salt`."""
+        drawn = initial_variables(self.network, self.config.data, seed ^ salt)
         if self.config.head.start == "zeros":
             drawn["params"]["head"]["kernel"] *= 0
         variables = {name: overlaid(tree, (given or {}).get(name, {})) for name, tree in drawn.items()}
@@ -138,13 +133,13 @@ class Learner:
             images, targets = augment_batch(augment_key, batch.images, targets, self.config.augment, self.config.data)
             loss, statistics, gradients = self._accumulate(rules.loss, state.variables, dropout_key, images, targets)
 
-        free = {name: without(tree, self.frozen) for name, tree in state.variables.items()}
-        updates, optimizer = rules.optimizer.update(gradients, state.optimizer, free["params"])
-        changed = {
-            "params": optax.apply_updates(free["params"], updates),
-            "batch_stats": running_average(free["batch_stats"], statistics, options.batch_norm_momentum, count),
-        }
-        variables = {name: overlaid(tree, changed[name]) for name, tree in state.variables.items()}
+        parameters, rest = self._free(state.variables)
+        gradients = optax.tree.cast_like(gradients, parameters)
+        updates, optimizer = rules.optimizer.update(gradients, state.optimizer, parameters)
+        optimizer = optax.tree.cast_like(optimizer, state.optimizer)  # which a float32 rate would widen from 16 bits
+        changed = updated(rest, statistics, self.norms, options.batch_norm_momentum, count)
+        changed["params"] = optax.apply_updates(parameters, updates)
+        variables = {name: overlaid(tree, changed.get(name, {})) for name, tree in state.variables.items()}
         average = (
             running_average(state.average, variables, options.average_decay, count) if options.average_decay else None
         )
@@ -155,19 +150,24 @@ class Learner:
         }
         return State(count, state.seed, variables, average, optimizer), metrics
 
+    def _free(self, variables: Any) -> tuple[Any, Any]:
+        """What is not frozen: the parameters, and the other collections."""
+        free = {name: without(tree, self.frozen) for name, tree in variables.items()}
+        return free.pop("params"), free
+
     def _means(self, loss_of: LossFunction, variables: Any, key: Array, images: Array, targets: Array) -> Any:
-        """The loss, the BatchNorm statistics and the gradients."""
+        """The loss, the report of the statistics, and the gradients."""
+        free, rest = self._free(variables)
+        keys = {"dropout": key, "params": jax.random.fold_in(key, 1)}  # Flax draws all other streams from the second
 
         def forward(parameters: Any) -> tuple[Array, Any]:
             whole = variables | {"params": overlaid(variables["params"], parameters)}
-            with stored_statistics(self.frozen):
-                result: Any = self.network.apply(whole, images, True, rngs={"dropout": key}, mutable="batch_stats")
+            with batch_norms(self.frozen):
+                result: Any = self.network.apply(whole, images, True, rngs=keys, mutable=list(rest))
             output, changed = result
-            return loss_of(output.logits, targets), without(changed["batch_stats"], self.frozen)
+            return loss_of(output.logits, targets), reported(rest, changed, self.norms)
 
-        (loss, statistics), gradients = jax.value_and_grad(forward, has_aux=True)(
-            without(variables["params"], self.frozen)
-        )
+        (loss, statistics), gradients = jax.value_and_grad(forward, has_aux=True)(free)
         return loss, statistics, gradients
 
     def _accumulate(self, loss: LossFunction, variables: Any, key: Array, images: Array, targets: Array) -> Any:
@@ -182,8 +182,8 @@ class Learner:
             # A part takes every n-th example, so it draws alike on all devices.
             return array[: self.batch_size].reshape(-1, parts, *array.shape[1:]).swapaxes(0, 1)
 
-        free = (without(variables[name], self.frozen) for name in ("batch_stats", "params"))
-        total = optax.tree.zeros_like((jnp.zeros(()), *free))
+        parameters, rest = self._free(variables)
+        total = optax.tree.zeros_like((jnp.zeros(()), unflatten_dict(flatten_dict(rest)), parameters), jnp.float32)
         inputs = jax.random.split(key, parts), split(images), split(targets)
         if parts > 1 and self.target.platform != "cpu":
             return jax.lax.scan(add_part, total, inputs)[0]

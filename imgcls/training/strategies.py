@@ -29,7 +29,8 @@ def with_pmap(means: Means) -> Means:
     """Each device runs on its own examples, and the results are averaged by name."""
 
     def on_one_device(*arguments: Any) -> Any:
-        return jax.lax.pmean(means(*arguments), devices.BATCH_AXIS)
+        with nn.intercept_methods(_own_draws):
+            return jax.lax.pmean(means(*arguments), devices.BATCH_AXIS)
 
     def run(variables: Any, key: Array, *batch: Array) -> Any:
         mesh, axis = devices.target().mesh, devices.BATCH_AXIS
@@ -41,6 +42,22 @@ def with_pmap(means: Means) -> Means:
         return mapped(variables, key, *(array.reshape(mesh.size, -1, *array.shape[1:]) for array in batch))
 
     return run
+
+
+def _own_draws(method: Any, arguments: Any, keywords: Any, context: Any) -> Any:
+    """All devices have one key. Dropout takes this device's rows of the whole batch's mask, as under `jit`.
+
+    A layer that draws for itself gets other numbers on each device.
+    """
+    layer, place = context.module, jax.lax.axis_index(devices.BATCH_AXIS)
+    if not isinstance(layer, nn.Dropout):
+        draw = functools.partial(nn.Module.make_rng, layer)
+        object.__setattr__(layer, "make_rng", lambda name="params": jax.random.fold_in(draw(name), place))
+    elif context.method_name == "__call__" and layer.rate and arguments and arguments[0].ndim:
+        x, *rest = arguments
+        ones = jax.numpy.ones((jax.lax.axis_size(devices.BATCH_AXIS) * len(x), *x.shape[1:]), x.dtype)
+        return x * jax.lax.dynamic_slice_in_dim(method(ones, *rest, **keywords), place * len(x), len(x))
+    return method(*arguments, **keywords)
 
 
 def _by_example(spread: bool, method: Any, arguments: Any, keywords: Any, context: Any) -> Any:

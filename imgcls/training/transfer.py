@@ -9,7 +9,7 @@ from flax.traverse_util import flatten_dict
 from imgcls import cluster, devices
 from imgcls.classifier import from_network, variable_shapes
 from imgcls.config.architectures import resizable
-from imgcls.data.classes import matches
+from imgcls.data.classes import same_classes
 from imgcls.errors import UserError
 from imgcls.evaluation import Metrics
 from imgcls.evaluation.features import features_of
@@ -48,13 +48,16 @@ def start_from(job: Job, source: Spec, variables: Any) -> Start:
     def with_head(head: Any) -> Any:
         return variables | {"params": body | {"head": head}}
 
-    order = _same_classes(source, job.spec) if options.keep else None
-    if order and variables["params"]["head"]["kernel"].shape == shapes["kernel"].shape:
+    order = same_classes(job.spec.classes, source.classes) if options.keep else None
+    if order and len(variables["params"]["head"]["kernel"]) == shapes["kernel"].shape[0]:
         say(f"Keeping the head of {job.config.init}, whose classes have the same names. head.keep=false drops it.")
-        kept = jax.tree.map(lambda value: _reordered(value, order), variables["params"]["head"])
+        kept = jax.tree.map(lambda value: _kept(value, order, job.spec.outputs), variables["params"]["head"])
         return Start(with_head(kept), {"from": "init"})
     if options.start != "probe":
+        untrained = " With 0 steps it learns nothing: set head.start=probe." * (job.steps == 0)
+        say(f"The head is new, and starts from {'zeros' if options.start == 'zeros' else 'random weights'}.{untrained}")
         return Start(with_head({}), {"from": options.start})
+    say("The head is new, and is fitted to the features as a probe.")
     architecture = resizable(source.architecture, source.preprocessing.image_size)
     headless = Spec.headless(job.spec.preprocessing, architecture)
     extractor = from_network(headless, devices.place(with_head({}), job.config.train.spreads), job.config.eval)
@@ -67,14 +70,7 @@ def start_from(job: Job, source: Spec, variables: Any) -> Start:
     return Start(with_head(probe.head), {"from": "probe", "penalty": probe.penalty}, probe.validation)
 
 
-def _same_classes(old: Spec, new: Spec) -> list[int] | None:
-    """Each new class's number among the old, if the two heads would mean the same."""
-    found = matches([entry.key for entry in new.classes], old.classes)
-    same = sorted(found) == [[number] for number in range(len(old.classes))]
-    return [number for (number,) in found] if same and (old.loss, old.outputs) == (new.loss, new.outputs) else None
-
-
-def _reordered(value: np.ndarray, order: list[int]) -> np.ndarray:
-    if value.shape[-1] == len(order):
-        return value[..., order]
-    return -value if order[0] else value  # a binary task's one logit, whose positive class may have changed
+def _kept(value: np.ndarray, order: list[int], outputs: int) -> np.ndarray:
+    """A head's kernel or bias for the new classes. A binary task's one logit is the difference of two."""
+    both = np.concatenate([-value / 2, value / 2], axis=-1) if value.shape[-1] < len(order) else value
+    return both[..., order] if outputs == len(order) else np.diff(both[..., order])

@@ -53,7 +53,8 @@ def test_a_histogram_counts_the_nearest_words():
 )
 def test_it_learns_directions_and_exports_arrays_alone(tmp_path, name, keys):
     assert trained(name, tmp_path / "run", stripes(90), **keys)["test"]["top1"] == 1
-    assert imgcls.export(tmp_path / "run", tmp_path / "export")["files"] == ["model.json", "model.safetensors"]
+    files = imgcls.export(tmp_path / "run", tmp_path / "export")["files"]
+    assert [name for name in files if not name.endswith(".safetensors")] == ["model.json"]
     images, _ = stripes(6, seed=1)
     assert imgcls.predict(tmp_path / "export", images) == imgcls.predict(tmp_path / "run", images)
 

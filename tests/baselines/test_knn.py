@@ -28,7 +28,8 @@ def greys(*levels):
 def test_it_equals_scikit_learn_and_so_does_its_export(tmp_path, metric, votes):
     (images, labels), queries = arrays(2048), noise(20, 8, 8, 3, seed=1)
     queries[0] = images[4]
-    imgcls.train("knn", tmp_path / "run", (images, labels), WHOLE | {"model.metric": metric, "model.votes": votes})
+    keys = {"model.metric": metric, "model.votes": votes, "eval.calibrate": False}
+    imgcls.train("knn", tmp_path / "run", (images, labels), WHOLE | keys)
     reference = KNeighborsClassifier(5, weights=votes, metric=metric).fit(images.reshape(2048, -1) * 1.0, labels)
     expected = reference.predict_proba(queries.reshape(20, -1) * 1.0)
     imgcls.export(tmp_path / "run", tmp_path / "export")

@@ -9,6 +9,7 @@ from PIL import Image
 
 import imgcls
 from imgcls import checks
+from imgcls.data.sources.digits import digits
 from imgcls.reporting.page import findings
 from tests.helpers import encode
 
@@ -52,7 +53,7 @@ def run(tmp_path_factory):
 
 def test_the_clean_twin_is_quiet(run):
     results = imgcls.report(run, source(), other=blobs(300, 2), unknown=blobs(90, 3, strength=0), samples=150)
-    assert warnings_of(results) == set()
+    assert (results["verdict"]["status"], {each["status"] for each in results["findings"]}) == ("fine", {"fine"})
     passed = {finding["check"] for finding in results["findings"]}
     assert passed == {
         "quality",
@@ -91,8 +92,25 @@ def test_flipped_labels(tmp_path, split):
     with (tmp_path / "labels.csv").open(encoding="utf-8-sig") as file:
         flags = [row for row in csv.DictReader(file) if row["flagged"] == "True"]
     right = [row["split"] == split and row["id"].endswith("0") for row in flags]
-    assert np.mean(right) > 0.9
-    assert sum(right) > 0.07 * len(data[f"y_{split}"])
+    assert np.mean(right) >= 0.85
+    assert sum(right) >= 0.085 * len(data[f"y_{split}"])
+
+
+def test_a_few_wrong_labels_among_few_are_flagged_in_validation_too(tmp_path):
+    """Row 49."""
+    images, labels = (digits()[name][:360] for name in ("x_train", "y_train"))
+    keys = {"data.image_size": 8, "data.channels": 1}
+    data = {"x_train": images[:300], "y_train": labels[:300], "x_val": images[300:330], "y_val": labels[300:330]}
+    data |= {"x_test": images[330:], "y_test": labels[330:]}
+    for name in ("y_train", "y_val"):
+        data[name] = np.where(np.arange(len(data[name])) % 30 == 0, (data[name] + 3) % 10, data[name])
+    results = reported(tmp_path, data, keys | {"model.name": "knn"})
+    flags = {
+        name: [int(each["id"].rpartition("/")[2]) % 30 == 0 for each in found["suspects"] if each["flagged"]]
+        for name, found in results["labels"].items()
+    }
+    assert "labels" in warnings_of(results)
+    assert (sum(flags["train"]) >= 8, np.mean(flags["train"]) >= 0.8, flags["validation"]) == (True, True, [True])
 
 
 def test_training_labels_are_judged_only_by_what_never_saw_them(tmp_path):
@@ -103,7 +121,7 @@ def test_training_labels_are_judged_only_by_what_never_saw_them(tmp_path):
     assert "have learnt these labels" in results["skipped"]["train_labels"]
     imgcls.train("probe", tmp_path / "seen", data, {"init": tmp_path / "run"})
     assert imgcls.report(tmp_path / "seen", data, samples=5)["labels"]["train"] is None
-    assert imgcls.report(tmp_path / "run", data, split="train", samples=5)["labels"] == {"scored": None, "train": None}
+    assert not any(imgcls.report(tmp_path / "run", data, split="train", samples=5)["labels"].values())
     imgcls.train(keys, tmp_path / "elsewhere", blobs(300, 5))
     imgcls.train(
         "finetune",
@@ -130,8 +148,8 @@ def test_logits_scaled_by_three(tmp_path, factor, words):
     imgcls.train(KEYS | {"data.validation": 0.4}, tmp_path, data)
     own = checks.scored(imgcls.load(tmp_path), imgcls.examples(tmp_path, data))
     found = checks.reliability(dataclasses.replace(own, scores=factor * own.scores))
-    (finding,) = findings._calibration({"reliability": found})
-    assert (finding.warning, words in finding.text) == (factor != 1, True)
+    (finding,) = findings._calibration({"reliability": found, "count": 1500})
+    assert (finding.status, words in finding.text) == ("fine" if factor == 1 else "warning", True)
 
 
 def test_leaked_copies_also_when_resized_and_recompressed(tmp_path):

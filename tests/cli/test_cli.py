@@ -8,6 +8,7 @@ import time
 import pytest
 
 from imgcls.cli import main
+from imgcls.cli.options import app
 from tests.helpers import class_folders, logged, write_images
 
 SMALL = ["digits_linear", "--config.train.steps", "20", "--config.optim.learning_rate=0.1"]
@@ -50,6 +51,14 @@ def test_every_verb_prints_text_and_json(run, tmp_path, monkeypatch):
 
     write_images(tmp_path, "odd/\x1b[2Jtwo\nlines.png")
     assert run("predict", "runs/a", "odd").out.startswith(r"odd/\x1b[2Jtwo\nlines.png: ")
+    (tmp_path / "odd/\x1b]0;title\x07.png").touch()
+    for status, options in [(2, []), (0, ["--config.data.skip_unreadable=true"])]:
+        assert r"odd/\x1b]0;title\x07.png is empty" in run("predict", "runs/a", "odd", *options, status=status).err
+
+
+def test_no_description_is_cut_off(run):
+    listed = " ".join(run("--help").out.split())
+    assert all(command.callback.__doc__ in listed for command in app.registered_commands)
 
 
 @pytest.mark.parametrize(

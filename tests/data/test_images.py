@@ -133,6 +133,13 @@ def test_evaluation_resizes_the_short_side_and_crops_the_centre(size, resized, c
     np.testing.assert_allclose(prepare(pixels, options), expected.astype(int), atol=1)
 
 
+def test_random_boxes_of_a_stretched_image_follow_its_shape():
+    draws = crop_draws(0, np.arange(500))(0)
+    left, top, right, bottom = random_boxes(draws, np.full(500, 100), np.full(500, 900), (0.5, 1), stretched=True).T
+    assert ((right - left) * (bottom - top)).min() > 0.49 * 90_000
+    assert ((right - left) / (bottom - top) / 9).tolist() == pytest.approx([1.04] * 500, abs=0.31)
+
+
 def test_random_boxes_keep_to_their_area_and_aspect():
     draws = crop_draws(0, np.arange(500))(0)
     left, top, right, bottom = random_boxes(draws, np.full(500, 300), np.full(500, 400), (0.2, 0.6)).T

@@ -61,7 +61,7 @@ def test_a_pack_splits_as_its_source_does(filmed, tmp_path):
         imgcls.train("knn", tmp_path / name, source, KNN)
     assert recorded(tmp_path / "packed") == recorded(tmp_path / "source")
     (tmp_path / "pack/train.signatures").write_bytes(b"cut")
-    with pytest.raises(UserError, match=r"train\.signatures is missing or damaged"):
+    with pytest.raises(UserError, match=r"train\.signatures is damaged"):
         imgcls.inspect(tmp_path / "pack")
 
 
@@ -121,7 +121,10 @@ def test_init_gives_its_test_split_to_folds_unless_the_seed_differs_and_says_wha
     assert recorded(tmp_path / "seed")["test"] != before["test"]
     imgcls.train("knn", tmp_path / "more", data, init)
     assert recorded(tmp_path / "more")["test"] == before["test"]
-    assert "too few for 'validation'" in capsys.readouterr().err
+    assert recorded(tmp_path / "more")["validation"] < before["train"]  # which its features, the pixels, never learnt
+    imgcls.train(TINY, tmp_path / "kept", data, init)
+    assert "validation" not in recorded(tmp_path / "kept")
+    assert "no validation split, since init was trained on" in capsys.readouterr().err
 
     write(data, [scene(seed, 16) for seed in range(90, 120)], np.zeros(30, int), first=90)
     imgcls.train("knn", tmp_path / "grown", data, init)

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import imgcls
-from imgcls import UserError
+from imgcls import UserError, files
 from imgcls.config import Preprocessing
 from imgcls.data.preprocessing import prepared_array
 from imgcls.experiments import packing
@@ -101,7 +101,8 @@ def test_an_interrupted_pack_is_refused_as_a_source_and_resumes(tmp_path, monkey
         patch.setattr(packing, "_shrunk", lambda *each: 1 / 0 if each[-1] == 20 else shrunk(*each))
         with pytest.raises(ZeroDivisionError):
             imgcls.pack(data, tmp_path / "pack")
-    (tmp_path / f"pack/.{'0' * 32}.train-00002.records").write_bytes(b"half")
+    (tmp_path / f"pack/.imgcls-{files._HOST}-{2**30}-{'0' * 32}.records").write_bytes(b"half")
+    files._remove_abandoned.cache_clear()  # as in a new process
     with pytest.raises(UserError, match="only partly packed"):
         read(tmp_path / "pack")
     with pytest.raises(UserError, match="differs in its quality"):

@@ -8,6 +8,8 @@ from imgcls.config import resolve, settle, values_of
 from tests.helpers import arrays, logged
 from tests.pretrained import cases
 
+pytestmark = pytest.mark.slow
+
 SHORT = {"train.steps": 3, "train.batch_size": 8, "train.accumulate": 1, "data.image_size": 32, "log.every_steps": 1}
 RESNET = {"model.widths": (2, 4), "model.depths": (1, 1)}
 VIT = {"model.width": 12, "model.heads": 2, "model.depth": 1}

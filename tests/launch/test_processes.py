@@ -18,7 +18,7 @@ from tests.helpers import TINY, assert_same_run, checkpoint_steps, class_folders
 from tests.launch.worker import run_case
 from tests.processes import TREE, finished, launcher, started, training, wait_for
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")]
 
 SGD = TINY | {"optim.name": "sgd", "optim.learning_rate": 0.05, "augment.group_size": 2, "log.every_steps": 1}
 CNN = SGD | {"model.name": "cnn", "model.widths": 4, "model.dropout": 0.3, "augment.mixup": 1.0}

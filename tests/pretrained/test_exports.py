@@ -17,7 +17,7 @@ VIT = {"model.name": "vit_tiny_patch4", "model.depth": 1, "model.width": 12}
 def table(classifier, images):
     predictions = classifier.predict(images, top=9)
     return [
-        [dict(zip(*list(row.values())[1:], strict=True))[name] for name in classifier.class_names]
+        [dict(zip(row["labels"], row["probabilities"], strict=True))[name] for name in classifier.class_names]
         for row in predictions
     ]
 

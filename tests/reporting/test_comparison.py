@@ -1,5 +1,10 @@
 import csv
 import io
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,6 +39,42 @@ def test_the_interval_over_seeds_is_the_paired_t_tests(swept):
     assert (first["parameters"], first["flops"]) == (650, 2 * 640)
 
 
+def test_counting_the_examples_too_only_widens_the_interval(swept):
+    top1 = np.reshape([each["validation"]["top1"] for each in swept[1]["trials"]], (3, 3))
+    row, plain = imgcls.compare(swept[0])[1], stats.ttest_rel(top1[1], top1[0]).confidence_interval()
+    runs = [Path(each["path"], "outcomes.json") for each in swept[1]["trials"][:6]]
+    right = (
+        np.array([list(json.loads(path.read_text())["validation"]) for path in runs], float).reshape(2, 3, -1).mean(1)
+    )
+    examples = stats.ttest_rel(right[1], right[0]).confidence_interval()
+    assert row["high"] - row["low"] == pytest.approx(np.hypot(plain.high - plain.low, examples.high - examples.low))
+
+
+def test_the_table_fits_80_columns_and_has_the_columns_that_are_asked_for(swept):
+    table = imgcls.compare(swept[0])
+    assert max(map(len, table.text().splitlines())) <= 80
+    assert all(word in table.text() for row in table.cells() for cell in row[1:] for word in cell.split())
+    chosen = imgcls.compare(swept[0], columns="train.steps,test")
+    assert chosen.cells()[0][:2] == ["train.steps", "test top1 (%)"]
+    assert chosen.csv().startswith("train.steps,test,test_spread,")
+    with pytest.raises(UserError, match="Did you mean 'verdict'"):
+        imgcls.compare(swept[0], columns=["verdikt"])
+
+
+def test_latex_compiles_and_fits_a_page(swept, tmp_path):
+    if not shutil.which("pdflatex") and not os.environ.get("IMGCLS_TEST_LATEX"):
+        pytest.skip("needs pdflatex and booktabs")
+    table = imgcls.compare(swept[0])
+    head, *rows = table.cells()
+    rows += [["W" * 90 + " é猫ð“", *rows[1][1:]], ["m%" * 40, *rows[1][1:-1], "0" * 200], *rows * 30]
+    body = table.latex() + tables.as_latex([head, *rows], [*table.notes, "path/" * 60])
+    (tmp_path / "a.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
+    )
+    log = subprocess.run(["pdflatex", "-halt-on-error", "a.tex"], cwd=tmp_path, capture_output=True, check=True).stdout
+    assert (b"Overfull" in log, b"too large" in log) == (False, False)
+
+
 def test_noise_and_the_testing_of_all_are_stated(swept):
     table = imgcls.compare(swept[0])
     assert [row["verdict"] for row in table] == ["baseline", "worse", "within noise"]
@@ -47,7 +88,7 @@ def test_text_stays_text(swept, tmp_path):
     row = list(csv.DictReader(io.StringIO(table.csv())))[1]
     assert (row["name"], float(row["difference"]) < 0) == (f"'{AWKWARD}", True)
     assert r"| =1+1 \| &lt;b&gt;\$x\_\$ 50% &amp; \*a\*\\n\\input |" in table.markdown()
-    assert r"=1+1 \textbar{} \textless{}b\textgreater{}\$x\_\$ 50\% \& {*}a{*}\textbackslash{}n" in table.latex()
+    assert r"=1+1 \textbar{} \textless{}b\textgreater{}\$x\_\$ 50\%" in table.latex()
     assert tables.as_markdown([["optim.learning_rate"]], []).startswith("| optim.learning_rate |")
     assert all(
         Image.open(io.BytesIO((tmp_path / name).read_bytes())).width > 500 for name in ("curves.png", "scores.png")

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import shutil
+import tracemalloc
 from xml.etree import ElementTree
 
 import numpy as np
@@ -47,6 +48,14 @@ def test_it_opens_in_a_browser_alone_and_text_stays_text(page, width):
         tab.goto(page.as_uri())
         assert ([url for url in requests if not url.startswith("data:")], messages) == ([page.as_uri()], [])
         assert all(name in tab.inner_text("body") for name in [*NAMES.values(), "</table><h1>site", "<i>0"])
+        screen = "[...document.querySelectorAll('p, li, tr')].filter(e => e.getBoundingClientRect().top < 800)"
+        first = " ".join(tab.evaluate(f"{screen}.map(each => each.innerText)"))
+        assert first.startswith(tab.inner_text(".verdict"))
+        assert not any(word in first for word in ("top1", "Brier", "gnoring the image"))
+        assert all(
+            ".png" in caption
+            for caption in tab.locator(".pictures figure:has(img[alt$=png]) figcaption").all_inner_texts()
+        )
         assert tab.locator("script, i, img[onerror]").count() == 0
         assert (
             tab.evaluate("[...document.images].filter(image => image.naturalWidth).length")
@@ -62,6 +71,25 @@ def test_it_opens_in_a_browser_alone_and_text_stays_text(page, width):
     assert f"'{NAMES['b']}" in cells
     assert not any(cell.startswith(("=", "@")) for cell in cells)
     assert str(page.parent) not in page.read_text()
+
+
+def test_many_classes_take_little_more_memory_than_their_scores(tmp_path):
+    """Row 50."""
+    labels = np.arange(6000) % 3000
+    data = {
+        "x_train": noise(6000, 2, 2, 3),
+        "y_train": labels,
+        "x_test": noise(6000, 2, 2, 3, seed=1),
+        "y_test": labels,
+    }
+    imgcls.train(TINY | {"data.image_size": 4, "data.validation": 0}, tmp_path, data)
+    tracemalloc.start()
+    try:
+        imgcls.report(tmp_path, data, training_samples=300)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 3.5 * (6000 * 3000 * 4)
 
 
 def test_a_thousand_classes_stay_small(tmp_path):
@@ -106,9 +134,12 @@ def test_any_task_and_model_gives_json_and_a_page(tmp_path, capsys, config, data
         results = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
         assert results["robustness"]["clean"]["count"] == min(9, results["count"])
         assert any("under 50 images" in each["text"] for each in results["findings"]) == (results["count"] < 50)
+        assert all(each["advice"] for each in results["findings"] if each["warning"])
+        passed = {each["check"] for each in results["findings"] if each["status"] == "fine"}
+        assert results["count"] >= 50 or passed <= {"labels", "near_duplicates"}
         assert results["findings"][0]["text"] in (tmp_path / "a.html").read_text()
 
 
 def test_a_manifest_is_not_overwritten(page):
-    with pytest.raises(imgcls.UserError, match="no list of suspect labels"):
+    with pytest.raises(imgcls.UserError, match="would replace the input"):
         imgcls.report(page.with_name("run"), csv=page.with_name("list.csv"))

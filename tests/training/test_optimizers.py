@@ -26,7 +26,9 @@ def updates_of(optimizer, parameters, *gradients):
 
 
 def ours(parameters, **options):
-    return make_optimizer(Optim(**options), lambda _: 0.1, layer_numbers(list(flatten_dict(parameters))))
+    return make_optimizer(
+        Optim(**options), lambda _: 0.1, layer_numbers(flatten_dict(jax.tree.map(np.shape, parameters)))
+    )
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from imgcls.data.sources.digits import SOURCES
 from imgcls.training import loop
 from tests.helpers import TINY, arrays, class_folders, job_for, noise, run_steps
 
+pytestmark = pytest.mark.usefixtures("_unoptimised")
+
 RESNET = {"model.name": "resnet20", "model.widths": (4, 4), "model.depths": (1, 1), "model.zero_last_scale": False}
 VIT = {"model.name": "vit_tiny_patch4", "model.depth": 2, "model.width": 12}
 PIXELS = {"data.mean": 0.3, "data.interpolation": "bicubic", "data.crop_ratio": None}
@@ -47,15 +49,41 @@ def test_a_binary_head_follows_the_positive_class(tmp_path):
     data = arrays(classes=2)
     imgcls.train(TINY, tmp_path / "a", data, {"task": "binary"})
     imgcls.train(STILL, tmp_path / "b", data, {"task": "binary", "init": tmp_path / "a", "data.positive_class": "0"})
-    (new,), (old,) = (imgcls.predict(tmp_path / run, IMAGES[0]) for run in "ba")
-    assert new == old | {"probabilities": pytest.approx(old["probabilities"], 1e-5)}
+    imgcls.train(STILL, tmp_path / "c", data, {"init": tmp_path / "b"})
+    (old,), (new,), (both,) = (imgcls.predict(tmp_path / run, IMAGES[0]) for run in "abc")
+    assert new == old | {"probabilities": pytest.approx(old["probabilities"], 1e-5), "positive_class": "0"}
+    assert (both["labels"], both["probabilities"]) == (old["labels"], pytest.approx(old["probabilities"], 1e-5))
+
+
+def test_a_head_is_kept_under_another_loss_and_a_new_one_is_independent(tmp_path, capsys):
+    """Row 40. At a rate of 0, the first run still has the head that its seed drew."""
+    imgcls.train(TINY | RESNET | STILL, tmp_path / "first", arrays(), {"train.loss": "sigmoid"})
+    keys = {"init": tmp_path / "first", "train.steps": 0}
+    imgcls.train(keys, tmp_path / "kept", arrays())
+    imgcls.train(keys | {"head.keep": False}, tmp_path / "new", arrays())
+    first, kept, new = (weights(tmp_path / name)["params/head/kernel"] for name in ("first", "kept", "new"))
+    assert (np.array_equal(kept, first), np.isclose(new, first).any()) == (True, False)
+    assert "The head is new, and starts from random weights" in capsys.readouterr().err
+
+
+def test_a_head_that_is_trained_sees_the_whole_image_unless_the_config_crops(tmp_path):
+    """Row 38. The class is the colour of the left edge."""
+    images, labels = noise(60, 8, 40, 3) // 4, np.arange(60) % 3
+    images[:, :, :5] += 150 * np.eye(3, dtype=np.uint8)[labels, None, None]
+    imgcls.train(TINY | {"data.crop_ratio": 0.875}, tmp_path / "first", arrays())
+    runs = {"whole": {}, "cropped": {"data.crop_ratio": 1.0}, "unchanged": {"head.keep": True}}
+    keys = {"init": tmp_path / "first", "data.test": 0.4}
+    scores = [
+        imgcls.train("probe", tmp_path / name, (images, labels), keys | runs[name])["test"]["top1"] for name in runs
+    ]
+    assert scores[0] == 1 > 0.7 > max(scores[1:])
+    assert [imgcls.load(tmp_path / name).spec.preprocessing.crop_ratio for name in runs] == [None, 1.0, 0.875]
 
 
 @pytest.mark.parametrize(
     ("overrides", "labels"),
     [
         ({}, np.array(["a", "b", "d"] * 8)),
-        ({"train.loss": "sigmoid"}, NAMES),
         ({"head.keep": False}, NAMES),
         ({"task": "multilabel", "data.image_size": (12, 20)}, np.random.default_rng(0).integers(0, 2, (24, 3))),
     ],
@@ -171,7 +199,8 @@ def pixels_model(tmp_path_factory):
 
 
 def test_a_probe_is_scikit_learns_logistic_regression(tmp_path, pixels_model):
-    imgcls.train("probe", tmp_path, "digits", {"init": pixels_model, "head.penalties": 1e-3, "data.validation": 0})
+    keys = {"init": pixels_model, "head.penalties": 1e-3, "data.validation": 0}
+    imgcls.train("probe", tmp_path, "digits", keys | {"eval.calibrate": False})
     data = imgcls.embed(pixels_model, "digits")
     train = data["splits"] == "train"
     # Features larger by a factor weaken scikit-learn's default penalty, 1 / examples, by its square.
@@ -226,7 +255,7 @@ def test_embed_keeps_ids_and_labels_beside_their_features(tmp_path, sources):
 
 
 def test_a_kept_head_is_served_if_training_only_harms(tmp_path):
-    imgcls.train("digits_linear", tmp_path / "a", overrides={"train.steps": 50})
+    imgcls.train("digits_linear", tmp_path / "a", overrides={"train.steps": 50, "data.validation": 0.1})
     keys = {"init": tmp_path / "a", "train.steps": 2, "optim.learning_rate": 30}
     assert imgcls.train(keys, tmp_path / "b", "digits")["weights"]["step"] == 0
 

@@ -41,7 +41,7 @@ def plans(
             split.fact(name)[positions] for name in ("height", "width", "checksum", "plain_jpeg")
         )
         if area := config.augment.crop_area:
-            boxes = random_boxes(np.concatenate(list(map(draws, span))), heights, widths, area)
+            boxes = random_boxes(np.concatenate(list(map(draws, span))), heights, widths, area, not options.crop_ratio)
         else:
             boxes = central_boxes(heights, widths, options)
         # The decoder's filter is too weak for the last halving.

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from imgcls import files
+from imgcls import cache, files
 from imgcls.data.dataset import Store
 from imgcls.data.listing import has_image_suffix, is_hidden
 from imgcls.data.records import read_range
@@ -41,27 +41,30 @@ def is_archive(name: str) -> bool:
 
 def open_tar(path: Path) -> tuple[str, dict[str, list[int]]]:
     """The path of the tar without compression, and each file's start and length in it. Both are kept in the cache."""
+    key, plain = f"tar {INDEX_FORMAT} {files.stamp(path)}", path
+
+    def decompress(folder: Path) -> None:
+        say(f"Decompressing {path} into the cache.")
+        with _COMPRESSED[path.suffix.lower()](path) as source, (folder / "plain.tar").open("wb") as target:
+            shutil.copyfileobj(source, target)
+
     with _naming(path):
-        key = f"tar {INDEX_FORMAT} {files.stamp(path)}"
-        plain, index = path, files.cache_path(key, ".json")
-        if (opener := _COMPRESSED.get(path.suffix.lower())) and not (plain := files.cache_path(key, ".tar")).exists():
-            say(f"Decompressing {path} into the cache.")
-            with opener(path) as source, files.replacing(plain) as partial, partial.open("wb") as target:
-                shutil.copyfileobj(source, target)
-        with contextlib.suppress(UserError):
-            return str(plain), files.read_json(index)
-        members = {}
-        with tarfile.open(plain, "r:") as archive:
-            for member in archive:
-                if member.isfile():
-                    members[_plain_name(member.name)] = [member.offset_data, member.size]
-                elif member.islnk() and _plain_name(member.linkname) in members:
-                    members[_plain_name(member.name)] = members[_plain_name(member.linkname)]
-            if read_range(str(plain), archive.offset, tarfile.BLOCKSIZE).any():
-                raise EOFError("it is cut short or damaged")  # tarfile takes a bad header for the end
-        members = {name: place for name, place in members.items() if not any(map(is_hidden, name.split("/")))}
-        files.write_json(index, members)
-        return str(plain), members
+        if path.suffix.lower() in _COMPRESSED:
+            plain = cache.folder(f"plain {key}", decompress) / "plain.tar"
+        return str(plain), cache.remembered_json(key, lambda: _members(plain))
+
+
+def _members(path: Path) -> dict[str, list[int]]:
+    members = {}
+    with tarfile.open(path, "r:") as archive:
+        for member in archive:
+            if member.isfile():
+                members[_plain_name(member.name)] = [member.offset_data, member.size]
+            elif member.islnk() and _plain_name(member.linkname) in members:
+                members[_plain_name(member.name)] = members[_plain_name(member.linkname)]
+        if read_range(str(path), archive.offset, tarfile.BLOCKSIZE).any():
+            raise EOFError("it is cut short or damaged")  # tarfile takes a bad header for the end
+    return {name: place for name, place in members.items() if not any(map(is_hidden, name.split("/")))}
 
 
 @dataclasses.dataclass

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from imgcls import cloud, files
+from imgcls import cache, cloud, files
 from imgcls.data.dataset import Dataset
 from imgcls.data.listing import has_image_suffix
 from imgcls.data.sources.archives import is_archive
@@ -52,9 +52,8 @@ def read(url: str, manifests: Sequence[str], read_local: Callable[[Path], Datase
         raise UserError(f"{url} does not exist.")
     folder, name = (str(path), "") if path.is_dir() else (str(path.parent), path.name)
     versions = {name: files.stamp(url)} if name.lower().endswith(_SELF_CONTAINED) or is_archive(name) else _list(folder)
-    outline = files.cache_path(f"outline {OUTLINE_FORMAT} {folder} {name} {manifests} {versions}", "")
-    if not outline.exists():
-        _draw(outline, folder, list(versions), name, manifests)
+    key = f"outline {OUTLINE_FORMAT} {folder} {name} {manifests} {versions}"
+    outline = cache.folder(key, lambda empty: _draw(empty, folder, list(versions), name, manifests))
     try:
         dataset = read_local(outline / name)
     except UserError as error:
@@ -85,7 +84,7 @@ def _draw(outline: Path, folder: str, names: list[str], source: str, manifests: 
     texts = Counter(posixpath.dirname(name) for name in names if name.lower().endswith(LIST_SUFFIXES))
 
     def make(name: str) -> None:
-        path = partial / name
+        path = outline / name
         path.parent.mkdir(parents=True, exist_ok=True)
         suffix = path.suffix.lower()
         known_by_content = not suffix[1:].isalpha() and not has_image_suffix(name)
@@ -102,9 +101,4 @@ def _draw(outline: Path, folder: str, names: list[str], source: str, manifests: 
         else:
             path.touch()
 
-    try:
-        with files.new_folder(outline) as partial:
-            list(threaded_map(make, names))
-    except OSError:
-        if not outline.exists():  # else another process was quicker
-            raise
+    list(threaded_map(make, names))

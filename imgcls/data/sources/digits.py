@@ -4,21 +4,12 @@ from importlib.metadata import version
 
 import numpy as np
 
-from imgcls import files
-from imgcls.errors import UserError
+from imgcls import cache
 
 
 def digits() -> dict[str, np.ndarray]:
     """Cached, since importing scikit-learn takes as long as training on them."""
-    try:
-        cache = files.cache_path(f"digits {version('imgcls')} {version('scikit-learn')}", ".npz")
-        if not cache.exists():
-            with files.replacing(cache) as partial:
-                np.savez(partial, allow_pickle=False, **_split_digits())
-        with np.load(cache) as arrays:
-            return dict(arrays)
-    except (UserError, OSError):  # they work in a read-only home too
-        return _split_digits()
+    return cache.remembered(f"digits {version('imgcls')} {version('scikit-learn')}", _split_digits)
 
 
 def _split_digits() -> dict[str, np.ndarray]:

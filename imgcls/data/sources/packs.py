@@ -2,7 +2,8 @@
 
 `pack.json` comes first, and says when all else is there. A split has a table, `NAME.json`, and shards. A shard is
 a count, then each image's length and CRC-32, all as little-endian 32-bit numbers; and then the images' files.
-From format 2 on, `NAME.signatures` has the signatures of the original images, end to end.
+From format 2 on, `NAME.signatures` has the signatures of the original images, end to end, and `checksums.json`
+covers those files and the tables.
 """
 
 import dataclasses
@@ -16,7 +17,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from imgcls import files
+from imgcls import checksums, files
 from imgcls.config import Data, Task
 from imgcls.data.classes import Class
 from imgcls.data.dataset import Dataset, Split
@@ -49,10 +50,6 @@ def is_pack(folder: Path) -> bool:
 
 def shard_path(folder: Path, split: str, number: int) -> Path:
     return folder / f"{split}-{number:05}.records"
-
-
-def signatures_path(folder: Path, split: str) -> Path:
-    return folder / f"{split}.signatures"
 
 
 def shard_bytes(images: Sequence[bytes]) -> bytes:
@@ -115,20 +112,18 @@ def read(folder: Path, options: Data, task: Task | None) -> Dataset:
     classes = tuple(Class(*entry) for entry in header["classes"])
     splits = {name: _split(folder, part, header["shards"][part], len(classes)) for name, part in chosen.items()}
     for name, part in chosen.items() if header["format"] > 1 else ():
-        signatures = _signatures(signatures_path(folder, part), len(splits[name]))
+        signatures = np.frombuffer(_checked(folder, f"{part}.signatures"), SIGNATURE)
         splits[name] = dataclasses.replace(splits[name], original_signatures=signatures)
     return Dataset(classes, header["task"], splits, header["declared"], header["bit_depth"])
 
 
-def _signatures(path: Path, count: int) -> np.ndarray:
-    data = path.read_bytes() if path.exists() else b""
-    if len(data) != count * SIGNATURE.itemsize:
-        raise UserError(f"{path} is missing or damaged. Run the pack's `imgcls pack` command again.")
-    return np.frombuffer(data, SIGNATURE)
+def _checked(folder: Path, name: str) -> bytes:
+    return checksums.require(folder, name, "Run the pack's `imgcls pack` command again.")
 
 
 def _split(folder: Path, name: str, counts: list[int], classes: int) -> Split:
-    table, paths = files.read_json(folder / f"{name}.json"), [shard_path(folder, name, n) for n in range(len(counts))]
+    table = files.parse_json(_checked(folder, f"{name}.json"), folder / f"{name}.json")
+    paths = [shard_path(folder, name, number) for number in range(len(counts))]
     try:
         shards = list(map(PackedShard, map(str, paths), threaded_map(files.stamp, paths, 1, READERS), counts))
     except FileNotFoundError as error:

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from imgcls import files, progress
+from imgcls import cache, files, progress
 from imgcls.config import Data, Task
 from imgcls.data.dataset import Dataset
 from imgcls.data.labels import distinct_names
@@ -77,7 +77,7 @@ class Embedded:
         self._copies = []
         with progress.track("Unpacking Parquet files", len(paths)) as advance:
             for path, stamp in zip(paths, self._stamps, strict=True):
-                self._copies.append(_copy(path, column, files.cache_path(f"parquet {COPY_FORMAT} {stamp}", ".arrow")))
+                self._copies.append(_copy(path, column, f"parquet {COPY_FORMAT} {stamp}"))
                 advance(1)
 
     def read(self, row: int) -> bytes:
@@ -107,14 +107,21 @@ def _schema(path: Path) -> Any:
         return file.schema_arrow
 
 
-def _copy(path: Path, column: str, copy: Path) -> Any:
-    if not copy.exists():
-        schema = pa.schema({"image": pa.large_binary()})
-        with _opened(path) as file, files.replacing(copy) as partial, pa.ipc.new_file(partial, schema) as writer:
+def _copy(path: Path, column: str, key: str) -> Any:
+    schema = pa.schema({"image": pa.large_binary()})
+
+    def batches() -> Iterator[Any]:
+        with _opened(path) as file:
             for batch in file.iter_batches(256, columns=[column]):
                 images = batch[0].field("bytes") if pa.types.is_struct(batch[0].type) else batch[0]
-                writer.write(pa.record_batch([images.cast(pa.large_binary())], schema=schema))
-    return pa.ipc.open_file(pa.memory_map(os.fspath(copy))).read_all()["image"]
+                yield pa.record_batch([images.cast(pa.large_binary())], schema=schema)
+
+    def fill(folder: Path) -> None:
+        with pa.ipc.new_file(folder / "images.arrow", schema) as writer:
+            for batch in batches():
+                writer.write(batch)
+
+    return pa.ipc.open_file(pa.memory_map(os.fspath(cache.folder(key, fill) / "images.arrow"))).read_all()["image"]
 
 
 def _holds_bytes(kind: Any) -> bool:

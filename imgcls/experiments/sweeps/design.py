@@ -10,21 +10,22 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from imgcls.config import ConfigLike, Data, Overrides, flatten, settle, values_of
+from imgcls.config import ConfigLike, Data, Overrides, code, flatten, settle, values_of
 from imgcls.config.deferred import TABULAR
 from imgcls.config.schema import AUTO, Sweep
 from imgcls.config.tasks import METRICS
 from imgcls.data.sources import Source
 from imgcls.errors import UserError, listing, suggestion
+from imgcls.experiments.former import values_as_begun
+from imgcls.experiments.origins import refuse_changed
 from imgcls.experiments.planning import Plan, located, make_plan, own_metric_names
 from imgcls.experiments.run_folder import Run, is_harmless, is_run, labelling, open_run
-from imgcls.experiments.sweeps.folder import Entry, Record, Trial, is_sweep, read_record
+from imgcls.experiments.sweeps.folder import Entry, Record, Trial, entries, is_sweep, read_record
 from imgcls.experiments.sweeps.variations import Variant, grid_of, variants
 from imgcls.experiments.training import start_devices
 from imgcls.progress import say
 
 Grid = Mapping[str, Any] | Iterable[str] | None
-MOST_LEAKED = 0.05  # of the validation images, which stray duplicates stay under
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +73,14 @@ def make_design(
     start_devices(base)
 
     values: dict[str, tuple[dict[str, Any], Source]] = {}
-    existing = {each.name[-12:]: each.name for kind in ("trials", "refits") for each in _entries(path / kind)}
+    existing = {each.name[-12:]: each.name for kind in ("trials", "refits") for each in entries(path / kind)}
+    earlier = read_record(path) if is_sweep(path) else None
+    former = [
+        (each.overrides, open_run(path / each.folder))
+        for variant in (earlier.variants if earlier and earlier.plain_splits else ())
+        for each in variant.trials
+        if is_run(path / each.folder)
+    ]
 
     def trial(variant: Variant, repeat: Mapping[str, int | None], kind: str) -> Trial:
         changes = {**variant.overrides, **repeat}
@@ -80,22 +88,27 @@ def make_design(
             own = located(values_of(config, fixed | changes), None if "data.source" in changes else data)
         except UserError as error:
             raise UserError(f"{variant.name}: {error}") from error
+        for varied, run in former:  # a key that the sweep sets has no default that could have changed
+            kept = values_as_begun(own[0], run).items()
+            own[0].update(
+                (key, value) for key, value in kept if key in code.KEYS or key not in varied | fixed | changes
+            )
         digest = _identity(own[0], variant)
         words = [variant.name, *(f"{key}={value}" for key, value in repeat.items() if value is not None)]
         folder = f"{kind}/" + existing.setdefault(digest, f"{_slug(words)}-{digest}")
         values[folder] = own
         return Trial(overrides=changes, folder=folder)
 
-    entries: dict[str, Entry] = {}
+    distinct: dict[str, Entry] = {}
     for variant in listed:
         parts = [{"data.fold": fold} for fold in range(folds)] if folds else [{}]
         trials = [trial(variant, seed | fold, "trials") for seed, fold in itertools.product(repeats, parts)]
         finals = [trial(variant, seed | {"data.fold": None}, "refits") for seed in repeats] if folds else trials
         entry = Entry(name=variant.name, overrides=variant.overrides, trials=trials, finals=finals)
-        if (first := entries.setdefault(trials[0].folder, entry)) is not entry:
+        if (first := distinct.setdefault(trials[0].folder, entry)) is not entry:
             say(f"{variant.name!r} is the same config as {first.name!r}, and is left out.")
-    plain_splits = is_sweep(path) and read_record(path).plain_splits
-    record = Record(metric="", comparable=True, variants=list(entries.values()), plain_splits=plain_splits)
+    plain_splits = bool(earlier and earlier.plain_splits)
+    record = Record(metric="", comparable=True, variants=list(distinct.values()), plain_splits=plain_splits)
     design = Design(path, record, values, trust_code, options.workers)
     return dataclasses.replace(design, record=_checked(design, options))
 
@@ -119,6 +132,8 @@ def _checked(design: Design, options: Sweep) -> Record:
         for trial in by_fold.values():
             try:
                 plan = design.plan(trial)
+                if plan.origin:
+                    refuse_changed(plan.origin, design.path, design.trust_code)
                 if plan.origin and weights.setdefault(plan.origin.model, plan.origin.sha256) != plan.origin.sha256:
                     raise UserError(f"{plan.origin.model} has changed since this sweep began. Choose another workdir.")
                 if trial in variant.trials:
@@ -139,9 +154,8 @@ def _checked(design: Design, options: Sweep) -> Record:
 
 def _check_validation(plan: Plan) -> None:
     if "validation" not in plan.dataset.splits:
-        raise UserError("There is no validation split to choose on. Set data.validation, or give --folds.")
-    if plan.leaked.get("validation", 0) > MOST_LEAKED * len(plan.dataset.splits["validation"]):
-        raise UserError("init has learnt the images that would score this trial. Start from a model that has not.")
+        remedy = "or start from an init that has not learnt these images" if plan.origin else "or give --folds"
+        raise UserError(f"There is no validation split to choose on. Set data.validation, {remedy}.")
 
 
 def _known_metric(metric: str, plan: Plan) -> str:
@@ -159,7 +173,10 @@ def _identity(values: dict[str, Any], variant: Variant) -> str:
         for key, value in values.items()
         if value == AUTO or (key in TABULAR and isinstance(value, Mapping))
     }
-    settled = flatten(settle(values).model_dump(exclude_defaults=True)) | waiting
+    config = settle(values)
+    settled = flatten(config.model_dump(exclude_defaults=True)) | {"data.crop_ratio": config.data.crop_ratio} | waiting
+    if settled["data.crop_ratio"] == 1:  # the default when the first sweeps were named
+        del settled["data.crop_ratio"]
     kept = {key: value for key, value in settled.items() if not is_harmless(key)}
     kept |= {key: values[key] for key in variant.overrides if is_harmless(key)}
     return hashlib.sha256(json.dumps(kept, sort_keys=True).encode()).hexdigest()[:12]
@@ -169,7 +186,3 @@ def _slug(words: list[str]) -> str:
     """Safe in any file system and shell, with keys by their last name."""
     text = re.sub(r"\b[a-z_.]+\.(?=\w+=)", "", " ".join(words))
     return re.sub(r"[^\w.=-]+", "_", text, flags=re.ASCII).lstrip(".-")[:80]
-
-
-def _entries(folder: Path) -> list[Path]:
-    return list(folder.iterdir()) if folder.exists() else []

@@ -11,8 +11,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from imgcls.errors import UserError
-from imgcls.experiments.run_folder import SUMMARY
+from imgcls.experiments.run_folder import SUMMARY, is_run, read_checked
 from imgcls.files import read_json, write_json
+from imgcls.progress import say
+from imgcls.summaries import of_the_positive
 
 FORMAT = 2
 HEADER = "sweep.json"
@@ -43,7 +45,20 @@ class Record(BaseModel, frozen=True):
 
 
 def is_sweep(path: Path) -> bool:
-    return (path / HEADER).is_file() and "imgcls" in read_json(path / HEADER)
+    stored = read_json(path / HEADER) if (path / HEADER).is_file() else None
+    return isinstance(stored, dict) and {"imgcls", "format"} <= stored.keys()
+
+
+def has_lost_its_record(path: Path) -> bool:
+    """Whether the folder holds the runs of a sweep, and nothing that is a user's."""
+    runs = [each for kind in ("trials", "refits") for each in entries(path / kind)]
+    is_ours = {each.name for each in entries(path)} <= {"trials", "refits", "failures", "tests"}
+    return is_ours and bool(runs) and all(is_run(each) or (each.is_dir() and not entries(each)) for each in runs)
+
+
+def entries(folder: Path) -> list[Path]:
+    """Those that are not hidden, if it is a folder."""
+    return [each for each in folder.iterdir() if not each.name.startswith(".")] if folder.is_dir() else []
 
 
 def write_record(path: Path, record: Record) -> None:
@@ -68,7 +83,16 @@ def note_path(path: Path, kind: str, trial: Trial) -> Path:
 
 
 def note_of(path: Path, kind: str, trial: Trial) -> dict[str, Any] | None:
-    return read_json(note) if (note := note_path(path, kind, trial)).exists() else None
+    """None also if it is damaged, since the sweep's command then makes it again."""
+    return _whole_note(note) if (note := note_path(path, kind, trial)).exists() else None
+
+
+def _whole_note(path: Path) -> dict[str, Any] | None:
+    try:
+        return read_json(path)
+    except UserError as error:
+        say(f"{error}. The sweep's command makes it anew.")
+        return None
 
 
 def write_note(path: Path, kind: str, trial: Trial, note: dict[str, Any]) -> None:
@@ -77,7 +101,9 @@ def write_note(path: Path, kind: str, trial: Trial, note: dict[str, Any]) -> Non
 
 
 def validation_of(path: Path, trial: Trial) -> dict[str, Any] | None:
-    return read_json(summary)["validation"] if (summary := path / trial.folder / SUMMARY).exists() else None
+    return (
+        read_checked(path / trial.folder, SUMMARY)["validation"] if (path / trial.folder / SUMMARY).exists() else None
+    )
 
 
 def has_trial_ended(path: Path, trial: Trial) -> bool:
@@ -90,12 +116,8 @@ def has_ended(path: Path, record: Record) -> bool:
 
 def tested_as_winners(path: Path) -> set[str]:
     """The names of the variants that were tested for being the best so far, also of those that are gone."""
-    notes = (
-        [read_json(each) for each in (path / "tests").iterdir() if not each.name.startswith(".")]
-        if (path / "tests").exists()
-        else []
-    )
-    return {note["variant"] for note in notes if note["as_winner"]}
+    notes = [_whole_note(each) for each in entries(path / "tests") if each.suffix == ".json"]
+    return {note["variant"] for note in notes if note and note["as_winner"]}
 
 
 def direction(metric: str) -> int:
@@ -105,9 +127,11 @@ def direction(metric: str) -> int:
 
 def winner(path: Path, record: Record) -> Entry | None:
     """Of the variants whose trials all finished, the best by its mean on validation. A tie goes to the lower loss."""
-    merits = {}
-    for number, variant in enumerate(record.variants if record.comparable else ()):
-        scores = [validation_of(path, trial) or {} for trial in variant.trials]
+    merits, variants = {}, record.variants if record.comparable else ()
+    stored = [[validation_of(path, trial) or {} for trial in variant.trials] for variant in variants]
+    if any("positive_class" in each for scores in stored for each in scores):  # some may be from before 0.5.0
+        stored = [list(map(of_the_positive, scores)) for scores in stored]
+    for number, scores in enumerate(stored):
         if all(each.get(record.metric) is not None for each in scores):
             means = (
                 direction(name) * statistics.fmean(each[name] for each in scores) for name in (record.metric, "loss")

@@ -1,12 +1,11 @@
 """The verb `sweep`: run the trials, choose on validation, and only then test."""
 
 import contextlib
+import functools
 import os
-import statistics
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from imgcls.data.sources import Source
 from imgcls.errors import UserError
 from imgcls.experiments import locks
 from imgcls.experiments.opening import model_of
-from imgcls.experiments.run_folder import CALIBRATION, open_run, refuse_unusable
+from imgcls.experiments.run_folder import open_run, refuse_unusable
 from imgcls.experiments.sweeps import folder
 from imgcls.experiments.sweeps.design import Design, Grid, make_design
 from imgcls.experiments.sweeps.folder import Entry, Trial
@@ -24,6 +23,10 @@ from imgcls.experiments.sweeps.trials import attempt, run_all
 from imgcls.files import PathLike, any_path, stamp
 from imgcls.progress import say
 from imgcls.sharing import sharing
+from imgcls.summaries import pooled
+
+if TYPE_CHECKING:
+    from imgcls.experiments.calibrating import HeldOut
 
 CALIBRATION_EXAMPLES = 5000  # from the folds, for a refit
 
@@ -45,7 +48,7 @@ def sweep(
     """
     path, (part, parts) = any_path(workdir), _part()
     repeats = {key: value for key, value in {"sweep.seeds": seeds, "sweep.folds": folds}.items() if value is not None}
-    refuse_unusable(path, is_ours=folder.is_sweep(path) or (path / "trials").exists())
+    refuse_unusable(path, is_ours=folder.is_sweep(path) or folder.has_lost_its_record(path))
     if folder.is_sweep(path):
         folder.read_record(path)  # which refuses a newer format
     with stopping.watching(), sharing():
@@ -92,18 +95,19 @@ def _conclude(design: Design, test_all: bool) -> Entry | None:
     best = folder.winner(path, record)
     for variant in whole if test_all else [best] if best else []:
         for final in variant.finals:
-            if attempt(design, final, "Refit on all folds") and not folder.note_of(path, "tests", final):
+            from_folds = None if final in variant.trials else functools.partial(_out_of_fold, design, variant, final)
+            is_there = attempt(
+                design, final, "Refit on all folds" if from_folds else "Refit", from_folds, is_final=True
+            )
+            if is_there and not folder.note_of(path, "tests", final):
                 _test(design, variant, final, as_winner=variant is best)
     return best
 
 
 def _test(design: Design, variant: Entry, final: Trial, as_winner: bool) -> None:
-    from imgcls.experiments.scores import fit_calibration, score
+    from imgcls.experiments.scores import score
 
     plan, path = design.plan(final), design.path / final.folder
-    if plan.config.data.folds and plan.config.eval.calibrate and not (path / CALIBRATION).exists():
-        scores, targets = map(np.concatenate, zip(*_out_of_fold(design, variant, final), strict=True))
-        fit_calibration(plan, path, scores, targets)
     if "test" in plan.dataset.splits:
         say(f"Testing {final.folder}")
         metrics, outcomes = score(plan, model_of(open_run(path)).classifier(), "test")
@@ -111,17 +115,19 @@ def _test(design: Design, variant: Entry, final: Trial, as_winner: bool) -> None
         folder.write_note(design.path, "tests", final, note)
 
 
-def _out_of_fold(design: Design, variant: Entry, final: Trial) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _out_of_fold(design: Design, variant: Entry, final: Trial) -> "list[HeldOut]":
     from imgcls.evaluation.calibration import sample_size
     from imgcls.evaluation.scoring import scores_of
+    from imgcls.experiments.calibrating import HeldOut
 
-    trials = variant.folds_of(final)
+    trials, found = variant.folds_of(final), []
     for trial in trials:
         dataset = design.plan(trial).dataset
         count = min(CALIBRATION_EXAMPLES, sample_size(len(dataset.classes)))
         sample = dataset.splits["validation"].sample(-(-count // len(trials)))
         classifier = model_of(open_run(design.path / trial.folder)).classifier()
-        yield np.concatenate(list(scores_of(classifier, sample))), sample.labels.toarray()
+        found.append(HeldOut(np.concatenate(list(scores_of(classifier, sample))), sample.labels.toarray()))
+    return found
 
 
 def _result(design: Design, best: Entry | None) -> dict[str, Any]:
@@ -147,22 +153,7 @@ def _about_winner(path: Path, best: Entry) -> dict[str, Any]:
         "variant": best.name,
         "overrides": best.model_dump(mode="json")["overrides"],
         "path": str(path / best.finals[0].folder),
-        "validation": _means([folder.validation_of(path, trial) or {} for trial in best.trials]),
-        "test": _means(tests) if tests and not errors else None,
+        "validation": pooled([folder.validation_of(path, trial) or {} for trial in best.trials]),
+        "test": pooled(tests) if tests and not errors else None,
         "error": errors[0] if errors else None,
     }
-
-
-def _means(scores: list[dict[str, Any]]) -> dict[str, Any]:
-    """Of several runs' metrics: the means of the numbers, and whatever else they agree on."""
-    columns = {name: [each[name] for each in scores] for name in scores[0] if all(name in each for each in scores)}
-    means = {
-        name: statistics.fmean(values) if isinstance(values[0], float) else values[0]
-        for name, values in columns.items()
-        if all(isinstance(each, float) for each in values) or values.count(values[0]) == len(values)
-    }
-    if any(each.get("without_copies") for each in scores) and "count" in means:
-        rests = [each.get("without_copies") or each for each in scores]
-        figures = _means([{name: value for name, value in each.items() if isinstance(value, float)} for each in rests])
-        means["without_copies"] = figures | {"count": round(statistics.fmean(each["count"] for each in rests))}
-    return means

@@ -8,13 +8,15 @@ import subprocess
 import sys
 import threading
 import traceback
+from typing import TYPE_CHECKING
 
 from imgcls import stopping
 from imgcls.config import code, settle
 from imgcls.data.preprocessing import megabytes
 from imgcls.errors import DivergedError, UserError
 from imgcls.experiments.locks import TakenError
-from imgcls.experiments.run_folder import SUMMARY
+from imgcls.experiments.opening import must_be_fitted_again
+from imgcls.experiments.run_folder import CALIBRATION, SUMMARY, has_finished, open_run
 from imgcls.experiments.sweeps import folder
 from imgcls.experiments.sweeps.design import Design
 from imgcls.experiments.sweeps.folder import Trial
@@ -23,6 +25,9 @@ from imgcls.parallel import cores
 from imgcls.progress import say
 from imgcls.sharing import sharing
 from imgcls.workers import start_python
+
+if TYPE_CHECKING:
+    from imgcls.experiments.scores import FromFolds
 
 SMALL_STEP, SMALL_DATA = 2e8, 256  # FLOPs of a batch's forward pass; megabytes
 STEPS_A_WORKER = 2000  # that repay its start
@@ -50,22 +55,32 @@ def run_all(design: Design, trials: Titled, workers: int | None) -> None:
         attempt(design, *each)
 
 
-def attempt(design: Design, trial: Trial, title: str) -> bool:
-    """Whether the run is finished after it. One that has failed is tried again, unless it diverged."""
+def attempt(
+    design: Design, trial: Trial, title: str, from_folds: "FromFolds | None" = None, is_final: bool = False
+) -> bool:
+    """Whether the run is finished after it. One that has failed is tried again, unless it diverged.
+
+    The run that `is_final` will be served, so it must have its weights too, and a refit its calibration.
+    """
     path = design.path / trial.folder
+    if is_final and has_finished(path):
+        run = open_run(path)
+        if must_be_fitted_again(run) or (from_folds and run.config.eval.calibrate and not run.read_bytes(CALIBRATION)):
+            (path / SUMMARY).unlink()
     if _is_settled(design, trial):
         return (path / SUMMARY).exists()
     for kind in ("failures", "tests"):  # those of a run that is no longer there
         folder.note_path(design.path, kind, trial).unlink(missing_ok=True)
     say(f"{title}: {trial.folder}")
     try:
-        carry_out(design.plan(trial), path, tested=False)
+        carry_out(design.plan(trial), path, tested=False, from_folds=from_folds)
     except TakenError as error:
         say(f"{title} is left to another process. {error}")
         return False
     except Exception as error:
-        expected = isinstance(error, UserError | OSError)
-        message = str(error) if expected else f"{type(error).__name__}: {error}"
+        cause = error if isinstance(error, UserError) else code.blamed(error) or error
+        expected = isinstance(cause, UserError | OSError)
+        message = str(cause) if expected else f"{type(error).__name__}: {error}"
         say(f"{title} failed. {message if expected else traceback.format_exc()}")
         folder.write_note(
             design.path, "failures", trial, {"error": message, "diverged": isinstance(error, DivergedError)}
@@ -93,7 +108,7 @@ def serve() -> None:
 
 def _is_settled(design: Design, trial: Trial) -> bool:
     failure = folder.note_of(design.path, "failures", trial)
-    return (design.path / trial.folder / SUMMARY).exists() or bool(failure and failure["diverged"])
+    return has_finished(design.path / trial.folder) or bool(failure and failure["diverged"])
 
 
 def _workers(design: Design, pending: Titled, wanted: int | None) -> int:

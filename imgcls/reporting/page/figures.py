@@ -24,7 +24,7 @@ def picture(image: Image.Image | np.ndarray) -> str:
     """Small ones lose nothing, since the page enlarges them."""
     if isinstance(image, np.ndarray):
         image = Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)
-    image.thumbnail((224, 224))
+    image.thumbnail((160, 160))
     kind, buffer = "png" if max(image.size) <= 48 else "jpeg", io.BytesIO()
     image.save(buffer, kind, quality=80)
     return data_uri(f"image/{kind}", buffer.getvalue())
@@ -56,7 +56,7 @@ def _chart(width: float = 4.2, height: float = 3.2) -> Callable[[Callable[..., N
 @_chart()
 def learning_curves(axes: Any, curves: dict[str, Any], names: list[str]) -> None:
     for name in names:
-        words = "training loss" if name == "loss" else name.replace("_", " ")
+        words = "training loss" if name == "loss" else name.replace("_", " ").replace("top1", "accuracy")
         axes.plot(curves[name]["step"], curves[name]["value"], label=words, marker="." if name != "loss" else None)
     axes.set_xlabel("step")
     axes.legend()

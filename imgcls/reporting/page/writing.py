@@ -1,25 +1,26 @@
 """The verb `report`."""
 
 import functools
+import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from imgcls import files
 from imgcls.config import Overrides
 from imgcls.data.sources import Source, source_name
 from imgcls.errors import UserError
 from imgcls.experiments.sweeps.folder import is_sweep
 from imgcls.experiments.using import open_for
 from imgcls.files import PathLike, any_path
+from imgcls.outputs import output_file
 from imgcls.reporting import drawing, tables
-from imgcls.reporting.page.findings import findings, mark_name
+from imgcls.reporting.page.findings import conclusions, mark_name
 
 if TYPE_CHECKING:
     from imgcls.experiments.examination import Examination
 
-THUMBNAIL = 128
 MOST_CLASSES, MOST_CELL = 1000, 300  # rows of a table; characters of a user's text
 SUSPECT_COLUMNS = ("id", "given", "suggested", "chance", "flagged")
 MOST_IN_THE_PAGE = 5000  # rows of the CSV within it
@@ -37,33 +38,40 @@ def report(
     csv: PathLike | None = None,
     overrides: Overrides = None,
     trust_code: bool = False,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Check whether a model can be trusted, and return the `findings` with every figure. `out` names the page.
+    """Check whether a model can be trusted, and return the `verdict`, the `findings` and every figure.
 
-    `other` is a second data set of the same classes, and `unknown` has images of none of them. `samples` is how many
-    images the costly checks use, and `training_samples` how many training labels are judged. `csv` names a file for
-    the suspect labels.
+    `out` names the page, and `csv` a file for the suspect labels. `other` is a second data set of the same classes,
+    and `unknown` has images of none of them. `samples` is how many images the costly checks use, and
+    `training_samples` how many training labels are judged.
     """
-    page = drawing.output_path(out, ".html", ".htm") if out else None
-    sheet = drawing.output_path(csv, ".csv") if csv else None
     if any(count is not None and count < 1 for count in (samples, training_samples)):
         raise UserError("A sample has at least 1 image.")
-    if sheet and sheet.exists() and not sheet.read_bytes().startswith(suspects_csv({"labels": {}})):
-        raise UserError(f"{csv} exists, and is no list of suspect labels. Choose another name.")
     opened = open_for(model, data, overrides, trust_code)
+    inputs = [data, opened.config.data.source, other, unknown]
+    page, sheet = output_file(out, [".html", ".htm"], inputs, overwrite), output_file(csv, [".csv"], inputs, overwrite)
     sweep = any_path(model) if opened.run and is_sweep(any_path(model)) else None
 
     from imgcls.experiments.examination import Request, examine
 
     examination = examine(opened, Request(data, split, other, unknown, samples, training_samples, sweep, trust_code))
-    results = {"findings": findings(examination.results)} | examination.results
-    source = opened.config.data.source if data is None else source_name(data)
+    results, source = examination.results, opened.config.data.source if data is None else source_name(data)
+
+    def concluded(name: Callable[[PathLike], str]) -> dict[str, Any]:
+        named = shlex.quote(name(source)) if source else "SOURCE"
+        given = shlex.quote(name(model)) + " --trust-code" * trust_code
+        return (
+            conclusions(results, {"model": given, "source": named, "data": f" --data {named}" * (data is not None)})
+            | results
+        )
+
     if page:
-        text = _rendered(examination, results, _short(model), source and _short(source))
-        _write(page, text.encode(errors="backslashreplace"))
+        text = _rendered(examination, concluded(_relative), _short(model), source and _short(source))
+        page.write(text.encode(errors="backslashreplace"))
     if sheet:
-        _write(sheet, suspects_csv(results))
-    return results
+        sheet.write(suspects_csv(results))
+    return concluded(str)
 
 
 def suspects_csv(results: dict[str, Any], most: int | None = None) -> bytes:
@@ -81,9 +89,11 @@ def _short(name: PathLike) -> str:
     return str(name) if str(name).startswith(("hf:", "tfds:")) else any_path(name).name
 
 
-def _write(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    files.write_bytes(path, data)
+def _relative(name: PathLike) -> str:
+    """For a command in the page: from the current folder if it lies below that, and else by its name alone."""
+    if str(name).startswith(("hf:", "tfds:")) or not (path := any_path(name)).is_relative_to(Path.cwd()):
+        return _short(name)
+    return str(path.relative_to(Path.cwd()))
 
 
 def _rendered(examination: "Examination", results: dict[str, Any], model: str, source: str | None) -> str:
@@ -98,13 +108,14 @@ def _rendered(examination: "Examination", results: dict[str, Any], model: str, s
         name: {each: number for number, each in enumerate(split.ids.tolist())} for name, split in splits.items()
     }
 
+    def as_seen(identity: str, name: str = "scored") -> np.ndarray:
+        return prepared_array(splits[name].take(np.array([positions[name][identity]])), pixels)[0]
+
     def thumbnail(identity: str, name: str = "scored") -> str:
-        return figures.picture(
-            drawing.thumbnail_of(splits[name], positions[name][identity], THUMBNAIL, pixels.bit_depth)
-        )
+        return figures.picture(as_seen(identity, name))
 
     def occlusion(found: dict[str, Any]) -> list[str]:
-        (image,) = prepared_array(splits["scored"].take(np.array([positions["scored"][found["id"]]])), pixels)
+        image = as_seen(found["id"])
         weights = np.array(found["map"]) / max(np.max(found["map"]), 1e-9)
         return [figures.picture(image), figures.picture(figures.overlaid(image, weights))]
 
