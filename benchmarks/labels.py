@@ -1,58 +1,58 @@
-"""How well wrong labels are found, beside cleanlab on the same probabilities.
+"""How well wrong labels are found, beside cleanlab on the same features.
 
-    python benchmarks/labels.py RUN [--errors FILE.csv] [--split NAME]
+    python benchmarks/labels.py SOURCE [--model MODEL] [--seeds N]
 
-It flips a tenth of the split's labels. FILE.csv lists, in its column `file`, images whose labels are known to be wrong.
+It flips some labels of a random sample to other classes, and judges them as `report` does for a probe.
 """
 
 import argparse
-import csv
 import dataclasses
 
 import numpy as np
 from cleanlab.filter import find_label_issues
-from cleanlab.rank import get_label_quality_scores
 from scipy.sparse import csr_array
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
 
 import imgcls
 from imgcls import checks
+from imgcls.config import Data
+from imgcls.data.checks import check
+from imgcls.data.copies import with_copies
+from imgcls.data.sources import open_source
+from imgcls.evaluation.features import features_of
+
+CASES = ((300, 0.03), (3000, 0.1), (None, 0.0))  # images, and the share of them that is flipped
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("run")
-    parser.add_argument("--errors", type=argparse.FileType())
-    parser.add_argument("--split", default="test")
+    parser.add_argument("source")
+    parser.add_argument("--model", default="hf:facebook/dinov2-small")
+    parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
-    split, classifier = imgcls.examples(options.run, split=options.split), imgcls.load(options.run)
-    scores = checks.scored(classifier, split).scores
-    chances, given, classes = classifier.probabilities(scores), split.labels.indices, scores.shape[1]
-    found = checks.suspect_labels(classifier.spec, split, scores)
-    print(f"As labelled: imgcls flags {found['flagged']}, cleanlab {find_label_issues(given, chances, n_jobs=1).sum()}")
-    if options.errors:
-        known = {row["file"] for row in csv.DictReader(options.errors)}
-        rankings = {"imgcls": [each["id"] for each in found["suspects"]]}
-        for method in ("self_confidence", "normalized_margin"):
-            rankings[f"cleanlab, {method}"] = split.ids[
-                get_label_quality_scores(given, chances, method=method).argsort()
-            ]
-        issues = find_label_issues(given, chances, return_indices_ranked_by="self_confidence", n_jobs=1)
-        for name, ids in (rankings | {"cleanlab, find_label_issues": split.ids[issues]}).items():
-            print(f"{name}: {len(known.intersection(ids[:200]))} of {len(known)} among the first 200")
+    dataset, model = with_copies(check(open_source(options.source, Data()), False)), imgcls.load(options.model)
+    pixels = model.spec.preprocessing.model_copy(update={"crop_ratio": None})
+    model = dataclasses.replace(model, spec=model.spec.model_copy(update={"preprocessing": pixels}))
+    whole, classes = dataset.splits["train"], len(dataset.classes)
+    features, spec = features_of(model, whole), model.spec.model_copy(update={"classes": dataset.classes})
 
-    random = np.random.default_rng(0)
-    flipped = random.permutation(len(given)) < len(given) // 10
-    noisy = (given + flipped * random.integers(1, classes, len(given))) % classes
-    changed = dataclasses.replace(split, labels=csr_array(np.eye(classes, dtype=np.float32)[noisy]))
-    ours = [
-        each["id"] for each in checks.suspect_labels(classifier.spec, changed, scores)["suspects"] if each["flagged"]
-    ]
-    for name, flags in {
-        "imgcls": np.isin(split.ids, ours),
-        "cleanlab": find_label_issues(noisy, chances, n_jobs=1),
-    }.items():
-        right = (flags & flipped).sum()
-        print(f"{name}: {right / flags.sum():.1%} of {flags.sum()} flags right, {right / flipped.sum():.1%} found")
+    for count, share in CASES:
+        tallies = {"imgcls": np.zeros(3), "cleanlab": np.zeros(3)}
+        for random in map(np.random.default_rng, range(options.seeds if share else 1)):
+            rows = random.permutation(len(whole))[:count]
+            flipped = random.permutation(len(rows)) < round(share * len(rows))
+            labels = (whole.labels[rows].indices + flipped * random.integers(1, classes, len(rows))) % classes
+            split = dataclasses.replace(whole.take(rows), labels=csr_array(np.eye(classes, dtype=np.float32)[labels]))
+            found = checks.suspect_labels(spec, split, checks.out_of_fold_scores(spec, split, features[rows]))
+            ours = np.isin(split.ids, [each["id"] for each in found["suspects"] if each["flagged"]])
+            scaled = features[rows] * 3 / np.sqrt(features.var(axis=0).sum())  # so that the default penalty suits
+            chances = cross_val_predict(LogisticRegression(), scaled, labels, method="predict_proba")
+            for name, flags in {"imgcls": ours, "cleanlab": find_label_issues(labels, chances, n_jobs=1)}.items():
+                tallies[name] += (flags & flipped).sum(), flags.sum(), flipped.sum()
+        for name, (hits, flags, flips) in tallies.items():
+            result = f"{hits / flips:.1%} found, {hits / flags:.1%} of flags right" if flips else f"{flags:.0f} flags"
+            print(f"{share:.0%} of {len(rows):,} flipped, {name}: {result}")
 
 
 main()

@@ -1,13 +1,16 @@
 """The checksums of a folder's small files, by which a reader knows that they are as they were written."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from imgcls import files
 from imgcls.errors import UserError
 
 FILE = "checksums.json"
+_FAILS = "is damaged or has been changed: it fails its checksum."
 
 
 class DamagedError(UserError):
@@ -17,6 +20,19 @@ class DamagedError(UserError):
 def checksum(data: bytes) -> str:
     """SHA-256, as `sha256sum` prints it."""
     return hashlib.sha256(data).hexdigest()
+
+
+def sealed(record: dict[str, Any]) -> dict[str, Any]:
+    """With a `checksum` of the rest, whatever the layout of its JSON."""
+    return record | {"checksum": checksum(json.dumps(json.loads(json.dumps(record)), sort_keys=True).encode())}
+
+
+def unsealed(record: dict[str, Any], path: Path, remedy: str) -> dict[str, Any]:
+    """What `sealed` was given. A record without a checksum passes, as those from before 0.5.0 must."""
+    rest = {key: value for key, value in record.items() if key != "checksum"}
+    if "checksum" in record and sealed(rest)["checksum"] != record["checksum"]:
+        raise DamagedError(f"{path} {_FAILS} {remedy}")
+    return rest
 
 
 def write(folder: Path, contents: Mapping[str, bytes | None]) -> None:
@@ -57,7 +73,7 @@ def read(folder: Path, name: str, remedy: str, expected: Mapping[str, str] | Non
     if wanted and data is None:
         raise DamagedError(f"{folder / name} is missing. {remedy}")
     if wanted and checksum(data or b"") != wanted:
-        raise DamagedError(f"{folder / name} is damaged or was changed: it fails its checksum. {remedy}")
+        raise DamagedError(f"{folder / name} {_FAILS} {remedy}")
     return data
 
 

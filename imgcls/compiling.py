@@ -49,9 +49,15 @@ def use_cache() -> None:
 
 
 def _tidy(folder: Path) -> None:
-    """JAX writes a program and then its time of use. It would never replace one that a kill had cut short."""
+    """JAX writes a program and then its time of use. It would never replace one that was cut short or changed."""
     names = {path.name.removesuffix("-cache") for path in folder.glob("*-cache")}
-    used = sorted((path.stat().st_mtime, path.name.removesuffix("-atime")) for path in folder.glob("*-atime"))
+    stamps = {path.name: path.stat() for path in folder.glob("*-*")}
+    used = sorted(
+        (stamp.st_mtime_ns, name)
+        for name in names
+        if (stamp := stamps.get(f"{name}-atime")) and stamp.st_size == 8
+        if stamp.st_mtime_ns >= stamps[f"{name}-cache"].st_mtime_ns
+    )
     for name in names - {name for _, name in used[-CACHE_ENTRIES:]}:
         for ending in ("cache", "atime"):
             (folder / f"{name}-{ending}").unlink(missing_ok=True)

@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from imgcls.errors import UserError
 from imgcls.files import PathLike
 
 OVERWRITE = "add --overwrite (in Python, overwrite=True)"
+STORED = ("classifier.json", "sweep.json", "pack.json")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,9 +36,9 @@ class OutputFile:
 
     def check(self) -> None:
         """Refuse if what is there now would be lost."""
-        if self.overwrite or not self.path.exists():
+        if self.overwrite or not os.path.lexists(self.path):
             return
-        if (written := cache.load(self._record)) is None:
+        if self.path.is_symlink() or (written := cache.load(self._record)) is None:
             raise UserError(
                 f"{self.path} exists, and imgcls has no record of writing it. Choose another name, or {OVERWRITE}."
             )
@@ -76,21 +77,32 @@ def output_file(
     _refuse_file_above(output.path)
     output.spare(sources)
     for folder in filter(Path.is_dir, sources):
-        if _would_be_data(output.path, folder):
+        links = list(_links_below(folder, set()))
+        output.spare(links)
+        if _would_be_data(output.path, folder, links):
             raise UserError(f"{path} lies in the input {folder}, where it would be data. Choose a place outside.")
-        output.spare(_links_below(folder))
     output.check()
     return output
 
 
-def output_folder(path: PathLike, inputs: Iterable[object], overwrite: bool) -> Path:
-    """A folder that is new or empty. With `overwrite` it may hold other files, but none of the `inputs`."""
+def output_folder(
+    path: PathLike, inputs: Iterable[object], overwrite: bool, is_earlier: Callable[[Path], bool]
+) -> Path:
+    """A folder that is new or empty. With `overwrite` it may hold other files, but none of the `inputs`.
+
+    Within an input, it must then be one that `is_earlier` output of the same kind.
+    """
     folder = files.local_path(path)
     _refuse_file_above(folder / "file")
+    if not folder.exists() or all(map(files.is_partial, folder.iterdir())):
+        return folder
     for each in _local_paths(inputs):
-        if each.resolve().is_relative_to(folder.resolve()):
-            raise UserError(f"{path} exists already, and holds the input {each}. Choose another folder.")
-    if folder.exists() and not overwrite and not all(map(files.is_partial, folder.iterdir())):
+        is_within = folder.resolve().is_relative_to(each.resolve()) or folder.is_relative_to(each)
+        if each.resolve().is_relative_to(folder.resolve()) or (is_within and not is_earlier(folder)):
+            raise UserError(f"{path} exists already, and holds files of the input {each}. Choose another folder.")
+    if any((folder / name).exists() for name in STORED):
+        raise UserError(f"{path} exists already, and holds a run, a sweep or a pack. Choose another folder.")
+    if not overwrite:
         raise UserError(f"{path} exists already. Choose a new or empty folder, or {OVERWRITE}.")
     return folder
 
@@ -101,14 +113,16 @@ def _local_paths(inputs: Iterable[object]) -> list[Path]:
 
 
 def _refuse_file_above(path: Path) -> None:
-    if not (nearest := next(parent for parent in path.parents if parent.exists())).is_dir():
-        raise UserError(f"{nearest} is a file, and the output needs it to be a folder.")
+    if not (nearest := next(parent for parent in path.parents if os.path.lexists(parent))).is_dir():
+        raise UserError(f"{nearest} is a file or a broken link, and the output needs it to be a folder.")
 
 
-def _would_be_data(path: Path, source: Path) -> bool:
+def _would_be_data(path: Path, source: Path, links: list[Path]) -> bool:
     """A table counts anywhere in a source. A picture does not count beside the folders of its classes."""
-    above = {each.resolve() for each in (*path.parents, *_place(path).parents)}
-    if source.resolve() not in above or path.suffix.lower() not in (".csv", ".png"):
+    above = {each.resolve() for each in (*path.parents, *path.parent.resolve().parents)}
+    if path.suffix.lower() not in (".csv", ".png") or above.isdisjoint(
+        map(Path.resolve, filter(Path.is_dir, [source, *links]))
+    ):
         return False
     beside_classes = path.parent.resolve() == source.resolve() and any(
         entry.is_dir() and not entry.name.startswith(".") for entry in source.iterdir()
@@ -116,19 +130,15 @@ def _would_be_data(path: Path, source: Path) -> bool:
     return path.suffix.lower() == ".csv" or not beside_classes
 
 
-def _place(path: Path) -> Path:
-    """The entry that a write replaces: links on the way are followed, and one at the end is not."""
-    return path.parent.resolve() / path.name
-
-
-def _links_below(folder: PathLike) -> Iterator[str]:
-    """A source may link to files that lie anywhere."""
+def _links_below(folder: PathLike, seen: set[str]) -> Iterator[Path]:
+    """A source may link to files and folders that lie anywhere."""
+    seen.add(os.path.realpath(folder))
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_symlink():
-                yield entry.path
-            elif entry.is_dir():
-                yield from _links_below(entry.path)
+                yield Path(entry.path)
+            if entry.is_dir() and os.path.realpath(entry) not in seen:
+                yield from _links_below(entry.path, seen)
 
 
 def _identity(path: PathLike) -> tuple[int, int] | None:

@@ -29,7 +29,7 @@ class Calibration(BaseModel, frozen=True):
         known = [-distance for distance in reversed(self.distances)] or self.certainties
         if not known:
             raise UserError(f"To answer 'unknown', {_CALIBRATED}")
-        if not (rank := _rank(rate, len(known))):
+        if not (rank := conformal_rank(rate, len(known))):
             raise UserError(
                 f"With {len(known):,} held-out images, the least rate of false rejection that can be "
                 f"kept is {math.ceil(1e4 / (len(known) + 1)) / 1e4:g}."
@@ -42,7 +42,7 @@ class Calibration(BaseModel, frozen=True):
             raise UserError(f"The coverage lies between 0 and 1, such as 0.9, and is not {coverage}.")
         if not (count := len(self.true_probabilities)):
             raise UserError(f"To give sets of labels, {_CALIBRATED} Runs from before 0.5.0 must be trained again.")
-        if not (rank := _rank(1 - coverage, count)):
+        if not (rank := conformal_rank(1 - coverage, count)):
             raise UserError(
                 f"With {count:,} held-out images, the greatest coverage that can be promised "
                 f"is {math.floor(1e4 * count / (count + 1)) / 1e4:g}."
@@ -53,7 +53,7 @@ class Calibration(BaseModel, frozen=True):
 _CALIBRATED = "a model must be from a finished run with a validation split and eval.calibrate."
 
 
-def _rank(rate: float, count: int) -> int:
+def conformal_rank(rate: float, count: int) -> int:
     """A new value falls below this one, from 1, of so many sorted ones with a chance of at most `rate`."""
     return min(math.floor(rate * (count + 1) + 1e-9), count)
 

@@ -52,6 +52,8 @@ def test_an_input_is_never_replaced_under_any_name(root, tmp_path):
     (data / "a/0.png").rename(outside := tmp_path / "outside.png")
     (data / "a/0.png").symlink_to(outside)
     (tmp_path / "alias").symlink_to(data)
+    (tmp_path / "linking").mkdir()
+    (tmp_path / "linking/c").symlink_to(data / "c")
     (table := tmp_path / "list.csv").write_text("file,label\ndata/b/0.png,b\ndata/c/0.png,c\n")
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     for verb in (
@@ -65,6 +67,9 @@ def test_an_input_is_never_replaced_under_any_name(root, tmp_path):
         lambda: imgcls.report(run, table, csv=table, overwrite=True),
         lambda: imgcls.report(run, data, csv=data / "suspects.csv"),
         lambda: imgcls.locate(run, data / "b", data, overwrite=True),
+        lambda: imgcls.locate(run, outside, root / "data/a", overwrite=True),
+        lambda: imgcls.inspect(tmp_path / "linking", data / "c/new.png"),
+        lambda: imgcls.export(run, run / "checkpoints", overwrite=True),
         lambda: imgcls.export(run, run, overwrite=True),
     ):
         with pytest.raises(UserError, match="the input"):
@@ -132,7 +137,8 @@ def test_a_damaged_cache_is_computed_again(root, archive, tmp_path, monkeypatch,
         return summary["test"], imgcls.inspect("digits")
 
     expected = results(0)
-    assert len(entries := [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]) >= 5
+    entries = [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+    assert len(entries) >= 5
     for path in entries:
         path.write_bytes(damage(path.read_bytes()))
     assert results(1) == expected

@@ -10,7 +10,8 @@ from scipy.special import expit, log_expit, logit, logsumexp
 
 from imgcls.checks.kernel import kernel_out_of_fold
 from imgcls.checks.scored import Result, row_slices
-from imgcls.data.dataset import Split
+from imgcls.data.copies import with_copies
+from imgcls.data.dataset import Dataset, Split
 from imgcls.data.splitting import units
 from imgcls.evaluation.calibration import sample_size
 from imgcls.spec import Spec
@@ -35,9 +36,6 @@ class Contest(NamedTuple):
     choices: int  # wrong labels that a single one could have been given; 0 in a multi-label task
 
 
-_ARRAYS = ("scores", "given", "classes")
-
-
 def suspect_labels(spec: Spec, split: Split, scores: np.ndarray) -> Result | None:
     """The examples by the chance that their label is wrong: all that are flagged, and at least 200.
 
@@ -60,7 +58,8 @@ def suspects_by_split(spec: Spec, splits: Sequence[Split], scores: Sequence[np.n
         for split, own in zip(splits, scores, strict=True)
         for rows in row_slices(own)
     ]
-    contest = parts[0]._replace(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS})
+    values, given, classes = map(np.concatenate, zip(*(part[:3] for part in parts), strict=True))
+    contest = Contest(values, given, classes, parts[0].choices)
     point = _fit(contest)
     odds = np.subtract(*_likelihoods(point, contest))
     errors, trivial, is_judged = _disagreement(contest)
@@ -80,7 +79,7 @@ def suspects_by_split(spec: Spec, splits: Sequence[Split], scores: Sequence[np.n
     for split in splits:
         rows, start = np.arange(start, start + len(split)), start + len(split)
         order = np.lexsort((odds[rows].min(axis=1), ~flagged[rows]))[: max(flagged[rows].sum(), LEAST_LISTED)]
-        counts = {"count": len(split), "flagged": int(flagged[rows].sum())}
+        counts = {"count": len(split), "flagged": int(flagged[rows].sum()), "unjudged": int((~is_judged[rows]).sum())}
         about = {"noise": float(expit(point[1:].max())), "disagreement": errors, "too_weak": too_weak}
         found.append(counts | about | {"suspects": [described(rows[place], split.ids[place]) for place in order]})
     return found
@@ -91,13 +90,30 @@ def out_of_fold_scores(spec: Spec, split: Split | Sequence[Split], features: np.
 
     Several splits are pooled, and then the features and the scores are those of all in turn.
     """
-    splits = [split] if isinstance(split, Split) else split
-    groups = [units(each, 0) for each in splits if len(each)]
-    if len(features) < LEAST_EXAMPLES or sum(each.max() + 1 for each in groups) < LEAST_UNITS:
+    if len(features) < LEAST_EXAMPLES:
         return None
-    labels = vstack([each.labels for each in splits], format="csr")
-    scores = kernel_out_of_fold(features, labels, np.concatenate(groups) % FOLDS)
+    pool = _pooled(spec, [split] if isinstance(split, Split) else split)
+    if (groups := units(pool, 0)).max() + 1 < LEAST_UNITS:
+        return None
+    scores = kernel_out_of_fold(features, pool.labels, groups % FOLDS)
     return logit(scores.clip(0.01, 0.99)) if spec.task == "multilabel" else scores
+
+
+def _pooled(spec: Spec, splits: Sequence[Split]) -> Split:
+    """As one, with the near-copies among them all. Its images cannot be read."""
+    identities = np.concatenate([each.identities() for each in splits])
+    pool = Split(
+        np.concatenate([each.ids for each in splits]),
+        vstack([each.labels for each in splits], format="csr"),
+        splits[0].store,
+        np.arange(len(identities)),
+        groups=np.concatenate(
+            [np.full(len(each), "", object) if each.groups is None else each.groups for each in splits]
+        ),
+        originals=identities,
+        original_signatures=np.concatenate([each.signatures() for each in splits]),
+    )
+    return with_copies(Dataset(spec.classes, spec.task, {"train": pool})).splits["train"]
 
 
 def _contest(labels: csr_array, scores: np.ndarray, present: np.ndarray, multilabel: bool) -> Contest:

@@ -91,6 +91,10 @@ def trust(model: Path) -> None:
             _trust_file(path, model / FOLDER / path.name.partition("-")[0])
 
 
+def is_trusted(reference: str) -> bool:
+    return _parts(reference)[1] in trusted
+
+
 def find(reference: str) -> Callable[..., Any]:
     """The function or class."""
     file, digest, name = _parts(reference)
@@ -132,7 +136,9 @@ def blaming(named: Iterable[object]) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         if not (own := references(named)):
             raise
-        raise blamed(error) or UserError(f"With your {listing(map(shown, own))}: {_gist(error)}") from error
+        raise blamed(error) or UserError(
+            f"With your {listing(dict.fromkeys(map(shown, own)))}: {_gist(error)}"
+        ) from error
 
 
 def _gist(error: BaseException) -> str:

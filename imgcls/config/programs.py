@@ -11,7 +11,7 @@ import importlib
 import importlib.abc
 import sys
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
@@ -45,12 +45,13 @@ class Program:
 def read_program(path: Path, folder: Path, as_config: bool = False) -> Program:
     """Nothing is run. Unless it is read `as_config`, what only `get_config` imports is left out."""
     source, helpers = path.read_bytes(), dict[str, bytes]()
-    pending = list(_imports(source if as_config else _without_config(source, path), path, ()))
+    tree = _parsed(source, path)
+    pending = list(_imports(set(tree.body) - set(() if as_config else _config_functions(tree)), ()))
     while pending:
         for name in _files_of(pending.pop(), folder):
             if name not in helpers:
                 helpers[name] = (folder / name).read_bytes()
-                pending += _imports(helpers[name], folder / name, name.split("/")[:-1])
+                pending += _imports(_parsed(helpers[name], folder / name).body, name.split("/")[:-1])
     return Program(path, source, folder, helpers)
 
 
@@ -75,18 +76,22 @@ def _parsed(source: bytes, path: Path) -> ast.Module:
         raise UserError(f"{path}, line {error.lineno}: SyntaxError: {error.msg}.") from error
 
 
+def _config_functions(tree: ast.Module) -> list[ast.stmt]:
+    """`get_config`, unless the file calls it."""
+    is_called = any(isinstance(node, ast.Name) and node.id == "get_config" for node in ast.walk(tree))
+    return [node for node in tree.body if getattr(node, "name", "") == "get_config" and not is_called]
+
+
 def _without_config(source: bytes, path: Path) -> bytes:
-    tree, lines = _parsed(source, path), source.splitlines()
-    if not any(isinstance(node, ast.Name) and node.id == "get_config" for node in ast.walk(tree)):
-        for node in [each for each in reversed(tree.body) if getattr(each, "name", "") == "get_config"]:
-            first = min(each.lineno for each in [node, *getattr(node, "decorator_list", [])])
-            del lines[first - 1 : node.end_lineno]
+    lines = source.splitlines()
+    for node in reversed(_config_functions(_parsed(source, path))):
+        del lines[node.lineno - 1 : node.end_lineno]
     return b"\n".join(lines).strip()
 
 
-def _imports(source: bytes, path: Path, package: Sequence[str]) -> Iterator[list[str]]:
+def _imports(statements: Iterable[ast.stmt], package: Sequence[str]) -> Iterator[list[str]]:
     """The parts of every dotted name that may be a module, also of those that functions import."""
-    for node in ast.walk(_parsed(source, path)):
+    for node in (node for statement in statements for node in ast.walk(statement)):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

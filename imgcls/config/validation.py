@@ -78,8 +78,6 @@ def _check_combinations(config: Config, waits: bool) -> None:
         raise UserError(
             "One threshold can promise a precision or a recall. Unset eval.min_precision or eval.min_recall."
         )
-    if (config.eval.min_precision or config.eval.min_recall) and not config.eval.calibrate:
-        raise UserError("eval.min_precision and eval.min_recall set a threshold, which needs eval.calibrate.")
     if config.task:
         loss_and_metric(config, config.task)
     for size in train.early_sizes or ():

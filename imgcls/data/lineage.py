@@ -73,6 +73,10 @@ class Lineage:
         """Whether each image is one of these, byte for byte."""
         return np.isin(split.identities(), self.digests)
 
+    def count(self, split: Split) -> int | None:
+        """How many of the split's images are among these. None if it finds none, and cannot rule them out."""
+        return int(self.has(split).sum()) or (0 if self.complete and len(self.digests) else None)
+
     def recognised(self, dataset: Dataset, near_copies: bool = True) -> np.ndarray:
         """The digests of the dataset's images that are these, or their copies or near-copies."""
         splits, signed = dataset.splits.values(), self.digests[: len(self.signatures)]

@@ -56,6 +56,8 @@ def _folded(dataset: Dataset, options: Data, earlier: Earlier, learnt: np.ndarra
     if options.fold is not None:
         held = assign_folds(pool, options.folds or 0, options.split_seed) == options.fold
         is_new = ~np.isin(pool.identities(), [] if learnt is None else learnt)
+        if not is_new.all():  # their groups stay with them
+            is_new = ~np.isin(groups := units(pool, 0), groups[~is_new])
         if is_new.mean() < 0.5 or not (held := held & is_new).any():
             raise UserError(
                 f"init has learnt {1 - is_new.mean():.0%} of the images that folds would be scored on. "

@@ -12,7 +12,7 @@ from imgcls.config.schema import Eval
 from imgcls.decisions import certainty, probabilities, true_labels
 from imgcls.errors import listing
 from imgcls.progress import say
-from imgcls.spec import Calibration, Spec
+from imgcls.spec import Calibration, Spec, conformal_rank
 
 LEAST_EXAMPLES, LEAST_FOR_FOLDS = 50, 20  # for a temperature; for out-of-fold scores
 LEAST_OF_EACH_KIND = 5  # positives and negatives, for a label's threshold
@@ -99,10 +99,11 @@ def _as_thresholds(cuts: Sequence[float]) -> tuple[float, ...]:
 
 
 def _for_recall(margins: np.ndarray, truth: np.ndarray, wanted: float) -> tuple[float, bool]:
-    """A new positive falls below the k-th lowest of n with a chance of k / (n + 1)."""
+    """With too few positives to promise it, the cut lies below them all, and no higher than the ordinary one."""
     positives = np.sort(margins[truth])
-    rank = int((1 - wanted) * (len(positives) + 1) + 1e-9)
-    return float(positives[max(min(rank, len(positives)) - 1, 0)] - SLACK) if len(positives) else 0.0, rank > 0
+    if rank := conformal_rank(1 - wanted, len(positives)):
+        return float(positives[rank - 1] - SLACK), True
+    return float(positives.min(initial=SLACK) - SLACK), False
 
 
 def _for_precision(margins: np.ndarray, truth: np.ndarray, wanted: float) -> tuple[float, bool]:

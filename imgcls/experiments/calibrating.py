@@ -76,10 +76,12 @@ def fit_calibration(plan: Plan, held_out: list[HeldOut]) -> Calibration:
     """It says what was fitted, or why nothing was."""
     spec, options = plan.spec, plan.config.eval
     if not held_out or not sum(len(each.scores) for each in held_out):
-        say("No temperature or threshold was fitted, since there is no validation split. Set data.validation.")
+        why = "all validation images are leaks" if held_out else "there is no validation split. Set data.validation"
+        say(f"No temperature or threshold was fitted, since {why}.")
         return Calibration()
+    metric = plan.metric if plan.is_former else options.metric
     scores, targets = map(np.concatenate, zip(*held_out, strict=True))
-    fitted = calibration.calibrate(spec.task, scores, targets, options.metric, spec.architecture["family"] == "knn")
+    fitted = calibration.calibrate(spec.task, scores, targets, metric, spec.architecture["family"] == "knn")
     if options.min_precision or options.min_recall:
         fitted = calibration.with_promise(spec.with_calibration(fitted), scores, targets, options)
     parts = [f"a temperature of {fitted.temperature:.3g}"] * (fitted.temperature != 1)
@@ -106,6 +108,10 @@ def fit_reference(plan: Plan, classifier: Classifier, validation: Seen | None, s
 
     Training images fill the reference up. They show no distance if the features have learnt them.
     """
+    if (
+        plan.spec.architecture["family"] == "linear"
+    ):  # whose features are the images, which an export must not give away
+        return None, np.zeros(0)
     train, seen = plan.dataset.splits["train"], [validation] if validation else []
     count = len(validation.split) if validation else 0
     wanted = reference_size(plan) if plan.job and not stepped else LEAST_REFERENCE

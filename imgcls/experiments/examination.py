@@ -102,7 +102,8 @@ def examine(model: Model, request: Request) -> Examination:
             results["labels"][part] = result | ({"available": len(train)} if train and part == "train" else {})
     leaks = leaks_of(model, dataclasses.replace(dataset, splits={name: own.split}), lineage)
     results |= _of_leaks(own, leaks, results["near_duplicates"])
-    results["knows_its_training"] = lineage.complete and bool(len(lineage.digests) or train)
+    sought = "near-copies" if train or len(lineage.signatures) else "copies" if len(lineage.digests) else None
+    results["leaks_sought"] = sought if lineage.complete else None
     if second:
         theirs = checks.scored(classifier, second[0])
         results["shift"] = checks.shift(own, theirs) | {"unmatched_classes": second[1]}

@@ -73,6 +73,11 @@ class Audit:
 
     def _by_features(self, splits: dict[str, Split], features: list[np.ndarray], lineage: Lineage) -> Judged:
         splits, features = _unseen(lineage.of_features(), splits, features)
+        if "train" in splits and "scored" in splits:  # an image that is in both is judged once
+            once, rows = _unseen(
+                Lineage.of_digests(splits["train"].identities()), {"scored": splits["scored"]}, features[:1]
+            )
+            splits, features = splits | once, rows + features[1:]
         scores = out_of_fold_scores(self.classifier.spec, list(splits.values()), np.concatenate(features))
         if scores is None:
             return dict.fromkeys(splits, TOO_FEW)

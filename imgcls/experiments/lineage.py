@@ -87,7 +87,7 @@ def leaks_of(model: Model, dataset: Dataset, lineage: Lineage) -> Leaks:
     """For a dataset of one split. A run has recorded the leaks of those that it holds out."""
     ((name, split),), run = dataset.splits.items(), model.run
     same, held_out = lineage.has(split), [each for each in run.splits if each != "train"] if run else []
-    count = int(same.sum()) if len(lineage.digests) else None
+    count = lineage.count(split)
     if name == "train":
         return Leaks(count, np.zeros(len(split), bool))
     known = np.isin(

@@ -14,7 +14,7 @@ from imgcls.config import Config, Overrides, code, flatten, resolve
 from imgcls.config.architectures import BASELINES, is_baseline
 from imgcls.data.dataset import SPLITS
 from imgcls.errors import UserError, listing
-from imgcls.experiments.run_folder import CALIBRATION, SPEC, SUMMARY, Run, is_calibrated, is_run, open_run
+from imgcls.experiments.run_folder import CALIBRATION, SPEC, SUMMARY, Run, has_finished, is_calibrated, is_run, open_run
 from imgcls.experiments.sweeps.folder import is_sweep, served_run
 from imgcls.files import PathLike, any_path, local_path, read_json
 from imgcls.pretrained import exports, hub, published
@@ -85,6 +85,8 @@ class Model:
             variables = devices.place(self.variables(), self.config.train.spreads)
             classifier = from_network(self.spec, variables, self.config.eval)
         stored = self.read(REFERENCE) if self.spec.calibration.distances else None
+        if self.spec.calibration.distances and not stored:
+            raise UserError(f"This model's {REFERENCE} is missing. Train or export it again.")
         reference = load(stored)["features"] if stored else None
         return dataclasses.replace(classifier, skip_unreadable=self.config.data.skip_unreadable, reference=reference)
 
@@ -114,10 +116,10 @@ def open_model(model: PathLike, trust_code: bool = False) -> Model:
         trust(folder, spec, trust_code)
         with published.naming(model):
             variables = exports.export_variables(folder, spec)
-        if not (has_finished := read_json(folder / exports.DESCRIPTION).get("finished", True)):
+        if not (is_finished := read_json(folder / exports.DESCRIPTION).get("finished", True)):
             say(f"{folder} is the export of a run that has not finished, and is not calibrated.")
         read = functools.partial(exports.export_file, folder)
-        return Model(spec, lambda: variables, has_finished=has_finished, read=read)
+        return Model(spec, lambda: variables, has_finished=is_finished, read=read)
     if (folder / "config.json").is_file() and published.is_published(read_json(folder / "config.json")):
         with published.naming(model):
             spec, variables = published.read_published(folder)
@@ -128,6 +130,11 @@ def open_model(model: PathLike, trust_code: bool = False) -> Model:
 def trust(folder: Path, spec: Spec, trust_code: bool) -> None:
     if trust_code:
         code.trust(folder)
+        if changed := [code.shown(each) for each in spec.code if not code.is_trusted(each)]:
+            raise UserError(
+                f"The copy of {listing(changed)} in {folder / code.FOLDER} is missing, or has been changed. "
+                "The command that made the folder restores it."
+            )
     elif spec.code:
         raise UserError(
             f"{folder} is made with {listing(map(code.shown, spec.code))}, and using it runs that code. "
@@ -137,10 +144,10 @@ def trust(folder: Path, spec: Spec, trust_code: bool) -> None:
 
 def model_of(run: Run) -> Model:
     """Until it has finished, it has no calibration."""
-    has_finished = (run.path / SUMMARY).exists()
+    is_finished = (run.path / SUMMARY).exists()
     try:
         spec = Spec.model_validate(run.read(name := SPEC))
-        if has_finished and (run.read_bytes(CALIBRATION) or is_calibrated(run.read(SUMMARY))):
+        if is_finished and (run.read_bytes(CALIBRATION) or is_calibrated(run.read(SUMMARY))):
             spec = spec.with_calibration(Calibration.model_validate(run.read(name := CALIBRATION)))
     except ValidationError as error:
         raise UserError(f"{run.path / name} is damaged.") from error
@@ -155,15 +162,17 @@ def model_of(run: Run) -> Model:
 
         return served_variables(run.path, spec, run.config)
 
-    return Model(spec, variables, run.config, run, has_finished=has_finished, read=run.read_bytes)
+    return Model(spec, variables, run.config, run, has_finished=is_finished, read=run.read_bytes)
 
 
-def must_be_fitted_again(run: Run) -> bool:
-    """Whether a baseline or a probe has lost its weights. A longer training is never repeated unasked."""
+def needs_no_fitting(run: Run) -> bool:
+    """Whether its results stand. A baseline or a probe must have its weights too; a training is never repeated."""
     if run.config.model.name in BASELINES:
         from imgcls.baselines import storing
 
-        return not storing.is_whole(run.path)
+        return has_finished(run.path) and storing.is_whole(run.path)
     from imgcls.training.checkpoints import saved_steps
 
-    return run.config.train.steps == 0 and not saved_steps(run.path / "checkpoints")
+    if run.config.train.steps == 0:
+        return has_finished(run.path) and bool(saved_steps(run.path / "checkpoints"))
+    return has_finished(run.path, [SUMMARY])

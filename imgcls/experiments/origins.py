@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from imgcls.config import Preprocessing
 from imgcls.config.architectures import resizable
 from imgcls.errors import UserError
-from imgcls.experiments.opening import Model, must_be_fitted_again, open_model
+from imgcls.experiments.opening import Model, needs_no_fitting, open_model
 from imgcls.experiments.run_folder import SUMMARY, Run
 from imgcls.sharing import shared
 
@@ -27,13 +27,10 @@ def find_origin(init: str | None, run: Run | None, trust_code: bool) -> tuple[Or
         return None, None
     from imgcls.training.checkpoints import saved_steps
 
-    is_finished = run and (run.path / SUMMARY).exists()
-    if run and (is_finished or saved_steps(run.path / "checkpoints")):
-        origin = Origin.model_validate(run.started_from) if run.started_from else None
-        if origin and is_finished:
-            refuse_changed(origin, run.path, trust_code)
-        if not (is_finished and must_be_fitted_again(run)):
-            return origin, None
+    if run and run.started_from and (run.path / SUMMARY).exists():
+        refuse_changed(Origin.model_validate(run.started_from), run.path, trust_code)
+    if run and (saved_steps(run.path / "checkpoints") or needs_no_fitting(run)):
+        return Origin.model_validate(run.started_from) if run.started_from else None, None
     return shared("init", init, lambda: _opened(init, trust_code))
 
 

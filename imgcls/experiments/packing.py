@@ -4,6 +4,7 @@ import functools
 import hashlib
 import io
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +45,9 @@ def pack(
     header["shrunk"] = any(bool((_shorter_sides(split) > size).any()) for split in splits.values())
     header["shards"] = {name: list(map(len, parts)) for name, parts in shards.items()}
     # A pack that is finished or mended keeps its format.
-    begun = files.read_json(folder / packs.HEADER)["format"] if packs.is_pack(folder) else packs.FORMAT
-    header["format"] = min(begun, packs.FORMAT)
-    _claim(folder, header)
+    stored = _stored_header(folder)
+    header["format"] = begun = min(stored["format"] if stored else packs.FORMAT, packs.FORMAT)
+    _claim(folder, header, stored)
 
     written = []
     with progress.track("Packing", sum(map(len, splits.values()))) as advance:
@@ -58,10 +59,10 @@ def pack(
             shrink = functools.partial(_shrunk, split, size, quality, bit_depth)
             for number, positions in enumerate(shards[name]):
                 written.append(packs.shard_path(folder, name, number))
-                if not written[-1].exists():
+                if not (stored and packs.is_whole(written[-1], len(positions))):
                     files.write_bytes(written[-1], packs.shard_bytes(list(threaded_map(shrink, positions.tolist(), 8))))
                 advance(len(positions))
-    files.write_json(folder / packs.HEADER, header | {"finished": True})
+    checksums.write(folder, {packs.HEADER: files.json_bytes(header | {"finished": True})})
     counts = {name: len(split) for name, split in splits.items()}
     return {"path": str(folder), "counts": counts, "shards": len(written), "bytes": sum(map(files.size, written))}
 
@@ -90,11 +91,21 @@ def _header(dataset: Dataset, tables: dict[str, Any], options: Data) -> dict[str
     }
 
 
-def _claim(folder: Path, header: dict[str, Any]) -> None:
-    if not packs.is_pack(folder):
+def _stored_header(folder: Path) -> dict[str, Any] | None:
+    """Without one that is whole, nothing in the folder can be relied on."""
+    try:
+        return packs.read_header(folder)
+    except checksums.DamagedError:
+        return None
+
+
+def _claim(folder: Path, header: dict[str, Any], stored: dict[str, Any] | None) -> None:
+    if not stored:
         folder.mkdir(parents=True, exist_ok=True)
-        files.write_json(folder / packs.HEADER, header | {"finished": False})
-    stored = files.read_json(folder / packs.HEADER)
+        for shard in [path for path in folder.iterdir() if re.fullmatch(r"[a-z]+-\d{5}\.records", path.name)]:
+            shard.unlink()
+        checksums.write(folder, {packs.HEADER: files.json_bytes(header | {"finished": False})})
+        return
     stored["data"] = dict.fromkeys(packs.SETTLED) | stored["data"]  # format 1 has fewer keys
     if changed := [key for key, value in stored.items() if header.get(key, value) != value]:
         raise UserError(f"{folder} holds a pack that differs in its {' and '.join(changed)}. Choose another folder.")

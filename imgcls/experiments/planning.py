@@ -48,6 +48,7 @@ class Plan:
     init: Model | None  # unless the run needs it no more
     lineage: Lineage  # its training images and those that it inherits. Only the latter count as in its features
     leaks: dict[str, np.ndarray]  # for each held-out split, which of its images flatter the score
+    is_former: bool  # whether it began before 0.5.0
     job: "Job | None" = None  # None for a baseline
     few_shot: "Trials | None" = None
     seconds: float = 0.0
@@ -81,6 +82,8 @@ def make_plan(
     family, is_former = shape["family"] if shape else "*", former_runs is not None or bool(run and run.is_former)
     values = _resumed(values, run) if run else values
     config = settle(values, pixels, family)
+    if (config.eval.min_precision or config.eval.min_recall) and not config.eval.calibrate:
+        raise UserError("eval.min_precision and eval.min_recall set a threshold, which needs eval.calibrate.")
     if run:
         refuse_changes(run, config, unsettled=[key for key in TABULAR if isinstance(values[key], Mapping)])
     own_shape, options, past = architecture(config, shape), config.data, _past(config, run, init, trust_code)
@@ -109,9 +112,9 @@ def make_plan(
             learnt = run.copies()
     held_out = {name: split for name, split in dataset.splits.items() if name != "train"}
     leaks = {name: leaked(dataset, name, learnt) | lineage.has(split) for name, split in held_out.items()}
-    plan = Plan(config, given, dataset, spec, origin, init, lineage, leaks)
+    plan = Plan(config, given, dataset, spec, origin, init, lineage, leaks, is_former)
     with code.blaming([*values.values(), *spec.code]):
-        plan = _for_baseline(plan) if is_baseline(own_shape) else _for_network(plan, is_former)
+        plan = _for_baseline(plan) if is_baseline(own_shape) else _for_network(plan)
         if config.eval.function:
             own_metric_names(plan)
     return dataclasses.replace(plan, seconds=time.monotonic() - began)
@@ -143,12 +146,12 @@ def _past(config: Config, run: Run | None, init: Model | None, trust_code: bool)
     return Past(run, init.run, whole, lambda dataset: inherited(config, init, dataset.classes, whole))
 
 
-def _for_network(plan: Plan, is_former: bool) -> Plan:
+def _for_network(plan: Plan) -> Plan:
     from imgcls.training.job import make_job, refuse_too_large
     from imgcls.training.transfer import check_fit
 
     config, shape = plan.config, plan.origin.architecture if plan.origin else None
-    job = make_job(config, plan.dataset, plan.spec.preprocessing, shape, is_former=is_former)
+    job = make_job(config, plan.dataset, plan.spec.preprocessing, shape, is_former=plan.is_former)
     refuse_too_large(job)
     if plan.init:
         check_fit(job, plan.init.spec)

@@ -92,14 +92,14 @@ def read_checked(workdir: Path, name: str) -> Any:
         raise checksums.DamagedError(f"{error}. {REMEDY}") from error
 
 
-def has_finished(workdir: Path) -> bool:
-    """Whether its results are there, and whole."""
+def has_finished(workdir: Path, names: Collection[str] = RESULTS) -> bool:
+    """Whether its results are there and whole, or those that are named."""
     try:
         summary, listed = read_checked(workdir, SUMMARY), checksums.listed(workdir)
-        whole = [name for name in RESULTS if checksums.read(workdir, name, REMEDY, listed) is not None]
+        whole = [name for name in names if checksums.read(workdir, name, REMEDY, listed) is not None]
     except checksums.DamagedError:
         return False
-    return CALIBRATION in whole or not is_calibrated(summary)
+    return CALIBRATION in whole or CALIBRATION not in names or not is_calibrated(summary)
 
 
 def is_calibrated(summary: dict[str, Any]) -> bool:
@@ -108,7 +108,14 @@ def is_calibrated(summary: dict[str, Any]) -> bool:
 
 
 def is_run(path: Path) -> bool:
-    stored = read_json(path / "config.json") if (path / "config.json").is_file() else None
+    try:
+        stored = read_json(path / "config.json") if (path / "config.json").is_file() or (path / SPEC).exists() else None
+    except UserError as error:
+        if not (path / SPEC).exists():
+            raise
+        raise UserError(
+            f"{path / 'config.json'} is missing or damaged. Restore it, or move {path} away to train it anew."
+        ) from error
     return isinstance(stored, dict) and "imgcls" in stored.get("versions", ())
 
 
@@ -126,7 +133,7 @@ def open_run(path: Path) -> Run:
 
 def run_in(workdir: Path) -> Run | None:
     """The run that `workdir` holds, or None if it is free. Anything else there is refused."""
-    refuse_unusable(workdir, is_ours=(workdir / "config.json").exists())
+    refuse_unusable(workdir, is_ours=is_run(workdir) or (workdir / "config.json").exists())
     return open_run(workdir) if (workdir / "config.json").exists() else None
 
 

@@ -64,7 +64,7 @@ def score(
     split = plan.dataset.splits[name]
     scores = scores or scores_of(classifier, split)
     metrics, right = assess(classifier.spec, split, scores, plan.config.eval, plan.leaks[name])
-    about = {"split": name, "trained_on": int(plan.lineage.has(split).sum())}
+    about = {"split": name, "trained_on": plan.lineage.count(split)}
     return metrics | about, "".join(map("01".__getitem__, right.tolist()))
 
 

@@ -13,7 +13,7 @@ from imgcls.data.copies import near_copies
 from imgcls.data.sources import Source
 from imgcls.data.splitting import groups_across_splits
 from imgcls.errors import listing
-from imgcls.experiments.opening import must_be_fitted_again
+from imgcls.experiments.opening import needs_no_fitting
 from imgcls.experiments.planning import Plan, located, make_plan
 from imgcls.experiments.run_folder import (
     RESULTS,
@@ -131,11 +131,13 @@ def _announce(plan: Plan) -> None:
 
 def _is_summarised(folder: Path, progress: "Progress | None") -> bool:
     """Also if its checkpoints have been deleted since; but not if damage has changed what the run serves."""
-    if not has_finished(folder):
-        return False
     if progress is None:
-        return not must_be_fitted_again(open_run(folder))
-    return progress.finished and read_checked(folder, SUMMARY)["weights"]["step"] == progress.served_step
+        return needs_no_fitting(open_run(folder))
+    return (
+        has_finished(folder)
+        and progress.finished
+        and read_checked(folder, SUMMARY)["weights"]["step"] == progress.served_step
+    )
 
 
 def _fit_network(plan: Plan, job: "Job", folder: Path, saved: Any) -> dict[str, Any]:

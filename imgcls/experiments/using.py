@@ -18,7 +18,7 @@ from imgcls.experiments.lineage import leaks_of, lineage_of
 from imgcls.experiments.opening import OWN_SOURCE, Model, open_model
 from imgcls.files import PathLike
 from imgcls.outputs import output_file, output_folder
-from imgcls.pretrained.exports import write_export
+from imgcls.pretrained.exports import is_export, write_export
 from imgcls.progress import say
 
 if TYPE_CHECKING:
@@ -151,7 +151,7 @@ def export(
 ) -> dict[str, Any]:
     """Write a folder that `load` opens: the weights as safetensors, a JSON description, and StableHLO."""
     opened = open_model(model, trust_code).adjusted({"eval.precision": "float32"} | flatten(overrides or {}))
-    folder = output_folder(out, [model, opened.run and opened.run.path], overwrite)
+    folder = output_folder(out, [model, opened.config.init, opened.config.data.source], overwrite, is_export)
     beside = {lineage.FILE: lineage_of(opened, trust_code).unsigned().to_bytes()}
     written = write_export(opened.classifier(), folder, beside, opened.has_finished)
     positive = {"positive_class": opened.spec.positive_class} if opened.spec.positive_class else {}

@@ -1,6 +1,5 @@
 """An export: a folder of safetensors, JSON and StableHLO that needs neither a run nor Orbax."""
 
-import json
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,19 +31,14 @@ def export_spec(folder: Path) -> Spec:
     stored = files.read_json(folder / DESCRIPTION)
     if stored["format"] > FORMAT:
         raise UserError(f"it was exported by imgcls {stored['imgcls']}, in a newer format. Upgrade.")
-    expected = stored.pop("checksums", {})
-    if expected.get(DESCRIPTION, own := _checksum_of(stored)) != own:
-        raise UserError(
-            f"its {DESCRIPTION} is damaged or was changed: it fails its checksum. {_REMEDY} "
-            f'If you changed it yourself, remove its own line from "checksums".'
-        )
-    return Spec.model_validate(stored)
+    remedy = f'{_REMEDY} If you changed it yourself, remove its line "checksum".'
+    return Spec.model_validate(checksums.unsealed(stored, folder / DESCRIPTION, remedy))
 
 
 def export_file(folder: Path, name: str) -> bytes | None:
     """Checked, or None if this export has no such file."""
     expected = files.read_json(folder / DESCRIPTION).get("checksums", {})
-    return checksums.read(folder, name, _REMEDY, expected) if name in expected else None
+    return checksums.read(folder, name, _REMEDY, expected)
 
 
 def export_variables(folder: Path, spec: Spec) -> Any:
@@ -70,8 +64,7 @@ def write_export(classifier: "Classifier", folder: Path, beside: dict[str, bytes
     header = {"format": FORMAT, "imgcls": version("imgcls"), "finished": finished}
     description = header | spec.model_dump(mode="json") | {"positive_class": spec.positive_class}
     sums = {name: checksums.checksum(data) for name, data in contents.items()}
-    description["checksums"] = {DESCRIPTION: _checksum_of(description)} | sums
-    contents = {DESCRIPTION: files.json_bytes(description)} | contents
+    contents = {DESCRIPTION: files.json_bytes(checksums.sealed(description | {"checksums": sums}))} | contents
 
     def fill(target: Path) -> None:
         for name, data in contents.items():
@@ -84,11 +77,6 @@ def write_export(classifier: "Classifier", folder: Path, beside: dict[str, bytes
         with files.new_folder(folder.resolve()) as partial:
             fill(partial)
     return list(contents)
-
-
-def _checksum_of(description: dict[str, Any]) -> str:
-    """Whatever its line ends and its layout."""
-    return checksums.checksum(json.dumps(description, sort_keys=True).encode())
 
 
 def _program(classifier: "Classifier", weights: dict[str, np.ndarray]) -> bytes:

@@ -1,13 +1,14 @@
 """The verb `compare`: a row for each contender, with its difference from the baseline."""
 
 import json
+import math
 import os
 import re
 import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from imgcls.config import code
+from imgcls.config import code, flatten
 from imgcls.config.schema import KEYS
 from imgcls.config.tasks import METRICS
 from imgcls.errors import UserError, suggestion
@@ -23,6 +24,7 @@ from imgcls.summaries import leaked_count, pooled
 
 SPLITS = ("validation", "test")
 SHARES = "top[1-5]|balanced_accuracy|precision|recall|f1|map|exact_match|roc_auc|pr_auc"
+MOST_UNEQUAL_LEAK = 0.02
 OF_THE_POSITIVE = ("precision", "recall", "f1", "pr_auc")
 COLUMNS = ("name", *SPLITS, "difference", "verdict", "runs", "parameters", "flops", "seconds")
 
@@ -182,13 +184,23 @@ def _differing(contenders: list[Contender], wanted: list[str]) -> list[dict[str,
     keys = [key for key in keys if not any(other.startswith(f"{key}.") for other in keys)]
     if len({(each["init"], each[INITIAL_WEIGHTS]) for each in values}) == _count(values, "init"):
         keys = [key for key in keys if key != INITIAL_WEIGHTS]
-    keys += [key for key in wanted if key not in keys]
+    keys += (asked := [key for key in wanted if key not in keys])
+    for own, contender in zip(values, contenders, strict=True):
+        own |= {key: _of_all_runs(contender, key) for key in asked if own.get(key) is None}
     short = [{key: code.shown(each.get(key)) for key in keys} for each in values]
     # Two versions of one file are told apart by their digests.
     return [
         {key: _plain(own[key] if _count(short, key) == _count(values, key) else each.get(key)) for key in keys}
         for own, each in zip(short, values, strict=True)
     ]
+
+
+def _of_all_runs(contender: Contender, key: str) -> Any:
+    """For a key that is no difference between contenders, such as the seed; or the task, which the data may give."""
+    found = [flatten(run.config.model_dump(mode="json")).get(key) for run in contender.runs]
+    if key == "task":
+        found = [score.metrics["task"] for scores in contender.scores.values() for score in scores]
+    return ", ".join(dict.fromkeys(map(str, found))) if len(set(map(str, found))) > 1 else next(iter(found), None)
 
 
 def _count(values: list[dict[str, Any]], key: str) -> int:
@@ -204,6 +216,11 @@ def _defined(scores: list[Score], metric: str) -> list[float]:
     return [] if None in values else values  # type: ignore[return-value]
 
 
+def _leaked(scores: list[Score]) -> float:
+    """The share of the scored images that flatter the scores."""
+    return sum(leaked_count(each.metrics) for each in scores) / sum(each.metrics["count"] for each in scores)
+
+
 def _figures(contender: Contender, metric: str) -> dict[str, Any]:
     row: dict[str, Any] = {"runs": len(contender.runs), "metric": metric}
     for split in SPLITS:
@@ -211,7 +228,7 @@ def _figures(contender: Contender, metric: str) -> dict[str, Any]:
         row[split] = statistics.fmean(values) if values else None
         row[f"{split}_spread"] = statistics.stdev(values) if len(values) > 1 else None
         whole = pooled([score.metrics for score in contender.scores[split]]) if values else None
-        row[f"{split}_leaked"] = whole and leaked_count(whole) / whole["count"]
+        row[f"{split}_leaked"] = whole and _leaked(contender.scores[split])
         row[f"{split}_without_copies"] = whole and (whole.get("without_copies") or {}).get(metric)
     for name in ("parameters", "flops", "seconds"):
         values = [summary[name] for summary in contender.summaries if summary.get(name) is not None]
@@ -232,11 +249,14 @@ def _against(contender: Contender, baseline: Contender, split: str, metric: str)
         return row | {"verdict": "not ranked: other examples"}
     if metric in OF_THE_POSITIVE and _positive_class(contender) != _positive_class(baseline):
         return row | {"verdict": "not ranked: other positive class"}
+    if abs(_leaked(ours) - _leaked(theirs)) > MOST_UNEQUAL_LEAK:
+        return row | {"verdict": "not ranked: unequal leaks"}
     mean, margin, covers_training = difference(ours, theirs, metric)
     if margin is None:
         return row | {"difference": mean, "verdict": "noise unknown"}
     verdict = ("better" if mean * direction(metric) > 0 else "worse") + ("" if covers_training else ", in one run")
-    interval = {"difference": mean, "low": mean - margin, "high": mean + margin}
+    most = 1 if re.fullmatch(SHARES, metric) else math.inf
+    interval = {"difference": mean, "low": max(mean - margin, -most), "high": min(mean + margin, most)}
     return row | interval | {"verdict": "within noise" if abs(mean) <= margin else verdict}
 
 

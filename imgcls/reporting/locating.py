@@ -12,7 +12,7 @@ from imgcls.config import Overrides
 from imgcls.data.images import decode
 from imgcls.data.inputs import Images, listed_inputs, read_inputs
 from imgcls.errors import UserError
-from imgcls.experiments.using import load
+from imgcls.experiments.opening import open_model
 from imgcls.files import PathLike, write_json
 from imgcls.outputs import OutputFile, output_folder
 from imgcls.reporting import drawing
@@ -39,9 +39,9 @@ def locate(
 
     if not scales or not all(1 <= scale <= 100 for scale in scales) or (top is not None and top < 1):
         raise UserError("Scales are numbers from 1 to 100, such as 1,2,3, and top is at least 1.")
-    images = listed_inputs(images)
-    folder = output_folder(out, [model, *images], overwrite) if out else None
-    classifier, results = load(model, overrides, trust_code), list[dict[str, Any]]()
+    images, opened = listed_inputs(images), open_model(model, trust_code).adjusted(overrides)
+    folder = output_folder(out, [model, opened.config.data.source, *images], overwrite, _holds_maps) if out else None
+    classifier, results = opened.classifier(), list[dict[str, Any]]()
     spec, pixels = classifier.spec, classifier.spec.preprocessing
     spec.require_classes()
     least = -math.inf if unknown is None else spec.calibration.least_familiarity(unknown)
@@ -69,6 +69,10 @@ def locate(
             result["picture"] = str(folder / f"{name}.png")
         results.append(result if unknown is None else result | {"unknown": not len(best)})
     return results
+
+
+def _holds_maps(folder: Path) -> bool:
+    return all(path.with_suffix(".json").is_file() for path in folder.glob("[!.]*"))
 
 
 def _save_picture(output: OutputFile, image: Image.Image, result: dict[str, Any], maps: list[np.ndarray]) -> None:

@@ -18,7 +18,7 @@ def notes_on(
     for name in ("validation", "test"):
         if shares := [row[f"{name}_leaked"] for row in rows if row[f"{name}_leaked"]]:
             share = " to ".join(dict.fromkeys(f"{each:.1%}" for each in (min(shares), max(shares))))
-            yield f"* Leak: {share} of the {name} images are {LEAKED}, which flatters these scores."
+            yield f"* Leak: {share} of the {name} images are {LEAKED}, which may flatter these scores."
     if positives := list(dict.fromkeys(row["positive_class"] for row in rows if row.get("positive_class"))):
         yield f"The positive class is {' or '.join(map(repr, positives))}."
     folds = baseline.runs[0].config.data.folds and split == "validation"

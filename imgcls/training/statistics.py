@@ -18,14 +18,17 @@ from imgcls.devices import BATCH_AXIS, pmap_axis
 from imgcls.models.normalisation import BatchNorm
 from imgcls.training.freezing import Path
 
+HALF = 2**16  # of a 32-bit whole number
+
 
 def running_average(average: Any, latest: Any, decay: float, count: Array) -> Any:
     """An exponential average of `count` values, in which the initial one has no weight (as in Adam)."""
     share = (1 - decay) / -jnp.expm1(count * math.log(decay))
 
     def one(old: Array, new: Array) -> Array:
-        is_float = jnp.issubdtype(old.dtype, jnp.floating)
-        return (old + share * (new - old)).astype(old.dtype) if is_float else new  # exact where nothing changes
+        if not _is_float(old):
+            return new
+        return jnp.where(jnp.isinf(old), new, old + share * (new - old)).astype(old.dtype)  # exact if nothing changes
 
     return jax.tree.map(one, average, latest)
 
@@ -52,12 +55,16 @@ def batch_norms(frozen: frozenset[Path], found: set[Path] | None = None) -> cont
 
 
 def reported(old: Any, new: Any, norms: frozenset[Path]) -> Any:
-    """What a pass says of the collections `old`, which it has changed into `new`."""
+    """What a pass says of the collections `old`, which it has changed into `new`. It is all float32."""
     values = flatten_dict(new)
 
     def one(path: Path, value: Array) -> Array:
+        if not _is_float(value):  # in two parts, each of which float32 holds exactly
+            change = jnp.asarray(values[path]).astype(jnp.int32) - value.astype(jnp.int32)
+            high = (change + HALF // 2) // HALF
+            return jnp.stack([high, change - high * HALF]).astype(jnp.float32)
         latest = jnp.asarray(values[path], jnp.float32)
-        return latest if path[1:-1] in norms else latest - value.astype(jnp.float32)
+        return latest if path[1:-1] in norms else latest - _finite(value)
 
     return unflatten_dict({path: one(path, value) for path, value in flatten_dict(old).items()})
 
@@ -67,9 +74,20 @@ def updated(old: Any, report: Any, norms: frozenset[Path], momentum: float, coun
     values = flatten_dict(report)
 
     def one(path: Path, value: Array) -> Array:
+        if not _is_float(value):
+            high, low = values[path].round().astype(jnp.int32)
+            return (value.astype(jnp.int32) + high * HALF + low).astype(value.dtype)
         if path[1:-1] in norms:
             return running_average(value, values[path], momentum, count)
-        change = values[path] if jnp.issubdtype(value.dtype, jnp.floating) else values[path].round().astype(jnp.int32)
-        return (value + change).astype(value.dtype)
+        return (_finite(value) + values[path]).astype(value.dtype)
 
     return unflatten_dict({path: one(path, value) for path, value in flatten_dict(old).items()})
+
+
+def _is_float(value: Array) -> bool:
+    return bool(jnp.issubdtype(value.dtype, jnp.floating))
+
+
+def _finite(value: Array) -> Array:
+    """What a change is measured from. A mask may hold infinities."""
+    return jnp.where(jnp.isfinite(value), value, 0).astype(jnp.float32)

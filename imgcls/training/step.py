@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from flax.traverse_util import flatten_dict, path_aware_map, unflatten_dict
+from flax.traverse_util import path_aware_map
 from jax import Array
 
 from imgcls import compiling, devices
@@ -183,7 +183,7 @@ class Learner:
             return array[: self.batch_size].reshape(-1, parts, *array.shape[1:]).swapaxes(0, 1)
 
         parameters, rest = self._free(variables)
-        total = optax.tree.zeros_like((jnp.zeros(()), unflatten_dict(flatten_dict(rest)), parameters), jnp.float32)
+        total = optax.tree.zeros_like((jnp.zeros(()), reported(rest, rest, self.norms), parameters), jnp.float32)
         inputs = jax.random.split(key, parts), split(images), split(targets)
         if parts > 1 and self.target.platform != "cpu":
             return jax.lax.scan(add_part, total, inputs)[0]

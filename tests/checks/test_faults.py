@@ -110,6 +110,8 @@ def test_a_few_wrong_labels_among_few_are_flagged_in_validation_too(tmp_path):
         for name, found in results["labels"].items()
     }
     assert "labels" in warnings_of(results)
+    again = imgcls.report(tmp_path, data | {"x_test": data["x_train"], "y_test": data["y_train"]}, samples=5)
+    assert again["labels"]["train"]["flagged"] >= 8  # no image vouches for itself
     assert (sum(flags["train"]) >= 8, np.mean(flags["train"]) >= 0.8, flags["validation"]) == (True, True, [True])
 
 

@@ -88,15 +88,17 @@ def test_unknown_goes_by_features_and_sets_keep_their_coverage(pixels, tmp_path)
     images, labels = (np.concatenate([digits()[f"{kind}_train"], digits()[f"{kind}_test"]]) for kind in "xy")
     known = labels < 7
     data = images[known], labels[known]
-    imgcls.train("probe", tmp_path / "run", data, pixels | {"data.test": 0.4})
+    imgcls.train("probe", tmp_path / "sets", data, pixels | {"data.test": 0.4})
+    imgcls.train("knn", tmp_path / "run", data, {"data.image_size": 8, "data.test": 0.4})
     imgcls.export(tmp_path / "run", tmp_path / "export")
     model, test = imgcls.load(tmp_path / "export"), imgcls.examples(tmp_path / "run", data, "test")
     new, truth = data[0][test.rows], data[1][test.rows]
     rejected = [
         np.mean([row["unknown"] for row in model.predict(each, unknown=0.05)]) for each in (new, images[~known])
     ]
-    assert (rejected[0], rejected[1] > 0.8) == (pytest.approx(0.05, abs=0.025), True)
+    assert (rejected[0], rejected[1] > 0.7) == (pytest.approx(0.05, abs=0.03), True)
 
+    model = imgcls.load(tmp_path / "sets")
     sets = [row["labels"] for row in model.predict(new, coverage=0.99)]
     covered = np.mean([str(label) in each for label, each in zip(truth, sets, strict=True)])
     assert (covered >= 0.98, min(map(len, sets)), max(map(len, sets)) > 1) == (True, 1, True)

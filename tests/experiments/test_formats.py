@@ -36,7 +36,7 @@ def test_an_old_run_predicts_resumes_and_starts_another(tmp_path, number, name):
 
 @pytest.fixture
 def under_way(tmp_path, monkeypatch):
-    """Runs and a sweep of 0.4.0 on wide images, whose defaults have changed: the crop, the positive class, own layers."""
+    """Runs and a sweep of 0.4.0 whose defaults have changed: the crop, the positive class, own layers."""
     with tarfile.open(Path(__file__).with_name("defaults_of_0_4.tar.gz")) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)

@@ -10,6 +10,7 @@ from PIL import Image
 import imgcls
 from imgcls import UserError
 from imgcls.cli import main
+from imgcls.data.sources.digits import digits
 from tests.helpers import TINY
 from tests.scenes import scene, write
 
@@ -92,8 +93,22 @@ def test_a_group_on_both_sides_of_a_users_split_is_a_leak(first, tmp_path):
         for n, path in enumerate(paths)
     ]
     (tmp_path / "list.csv").write_text("\n".join(["file,label,split,patient", *rows]))
-    found = imgcls.train("knn", tmp_path / "run", tmp_path / "list.csv")["test"]
+    found = imgcls.train("knn", tmp_path / "run", tmp_path / "list.csv", {"data.validation": 0})["test"]
     assert (found["count"], found["without_copies"]["count"]) == (18, 14)
+
+
+def test_a_sweep_chooses_without_the_leaks_of_a_users_validation_split(tmp_path):
+    """A single neighbour finds each copy, whose label is noise. On the other images, more neighbours do better."""
+    images, labels = digits()["x_train"][:600], digits()["y_train"][:600]
+    noisy = np.where(np.arange(600) < 300, np.random.default_rng(0).integers(10, size=600), labels)
+    data = {"x_train": images[150:500], "y_train": noisy[150:500], "x_val": images[150:300], "y_val": noisy[150:300]}
+    data |= {
+        "x_val": np.concatenate([data["x_val"], images[500:]]),
+        "y_val": np.concatenate([data["y_val"], labels[500:]]),
+    }
+    result = imgcls.sweep("knn", tmp_path, data, ["model.k=1,9"], overrides={"data.image_size": 8})
+    one, nine = (trial["validation"]["top1"] for trial in result["trials"])
+    assert (one > nine, result["best"]["overrides"]) == (True, {"model.k": 9})
 
 
 def test_finished_results_are_not_given_for_an_init_that_was_swapped(first, tmp_path):

@@ -1,6 +1,5 @@
 """Rows 47 and 48: every file of a run, an export or a pack is checked, or is computed again."""
 
-import json
 import shutil
 
 import numpy as np
@@ -58,18 +57,30 @@ def test_an_export_fails_its_checksums(stored, tmp_path):
     assert imgcls.load(description.parent).class_names == ["a", "b", "c"]
 
 
-def test_a_packs_labels_are_checked(stored, tmp_path):
+@pytest.mark.parametrize("name", ["pack.json", "train.json", "train-00000.records"])
+def test_a_pack_is_checked_and_its_command_mends_it(stored, tmp_path, name):
     imgcls.pack(stored[0] / "data", tmp_path)
-    table = json.loads((tmp_path / "train.json").read_text())
-    table["labels"][1].reverse()
-    (tmp_path / "train.json").write_text(json.dumps(table))
-    with pytest.raises(UserError, match=r"train\.json is damaged"):
-        imgcls.inspect(tmp_path)
+    whole = (tmp_path / name).read_bytes()
+    (tmp_path / name).write_bytes(whole.replace(b"IDAT", b"IDAX") if "records" in name else whole.replace(b'"a', b'"z'))
+    with pytest.raises(UserError, match="damaged"):
+        imgcls.eval(stored[0] / "run", tmp_path)
+    imgcls.pack(stored[0] / "data", tmp_path)
+    assert (tmp_path / name).read_bytes() == whole
+
+
+def test_a_baseline_whose_results_are_damaged_is_fitted_from_its_init_again(stored, tmp_path):
+    imgcls.train(TINY | {"model.name": "cnn", "model.widths": 2}, tmp_path / "first", stored[0] / "data")
+    arguments = "knn", tmp_path / "run", stored[0] / "data", {"init": tmp_path / "first"}
+    expected = imgcls.train(*arguments)["test"]
+    (tmp_path / "run/outcomes.json").unlink()
+    assert imgcls.train(*arguments)["test"] == expected
 
 
 def test_a_sweep_fits_its_lost_winner_again(stored, tmp_path):
     first = imgcls.sweep("knn", tmp_path, stored[0] / "data", ["model.k=1,3"], overrides={"data.image_size": 4})
     (tmp_path / first["best"]["path"] / "checkpoints/fitted.safetensors").unlink()
+    DAMAGE["changed"](next((tmp_path / "tests").glob("*.json")))
+    assert imgcls.compare(tmp_path)[0]["test"] is None
     (tmp_path / "sweep.json").unlink()
     assert imgcls.sweep("knn", tmp_path, stored[0] / "data", ["model.k=1,3"], overrides={"data.image_size": 4}) == first
     assert imgcls.eval(tmp_path) == first["best"]["test"]

@@ -51,8 +51,10 @@ class Odd(nn.Module):
         x = images.reshape(len(images), -1)
         order = self.variable("constants", "order", lambda: jnp.arange(x.shape[1])[::-1])
         third, steps = self.variable("constants", "third", lambda: 1 / 3), self.variable("counters", "steps", int)
+        x = jnp.maximum(x, self.variable("constants", "floor", lambda: -jnp.inf).value)
+        large = self.variable("counters", "large", lambda: jnp.uint32(2**32 - 5))
         if self.training and not self.is_initializing():
-            steps.value += 1
+            steps.value, large.value = steps.value + 1, large.value + 123_456_789
             x += 0.01 * jax.random.normal(self.make_rng("noise"), x.shape)
         self.sow("losses", "size", x.mean())
         boxed = nn.with_partitioning(nn.initializers.lecun_normal(), (None, "model"))
@@ -109,7 +111,8 @@ def test_other_collections_streams_and_types_train_and_export(tmp_path):
     constants = model.variables["constants"]["own"]
     assert (constants["order"].tolist(), constants["third"]) == (list(range(191, -1, -1)), np.float32(1 / 3))
     assert set(model.variables) == {"params", "batch_stats", "constants", "counters"}
-    assert model.variables["counters"]["own"]["steps"] == 4
+    assert model.variables["counters"]["own"] == {"steps": 4, "large": 4 * 123_456_789 - 5}
+    assert constants["floor"] == -np.inf
     assert model.predict(images) == imgcls.predict("run", images, trust_code=True)
     program = jax.export.deserialize(bytearray((tmp_path / "export/model.stablehlo").read_bytes()))
     surest = program.call(load_file("export/model.safetensors"), images).max(axis=1)
@@ -136,11 +139,11 @@ def test_what_it_imports_from_beside_it_is_kept_and_digested(tmp_path):
     sources = {
         "config.py": "import imgcls, settings\ndef get_config():\n    return imgcls.configs(settings.KEYS)",
         "settings.py": f"KEYS = {TINY | {'model.name': 'project/model.py:net'}}",
-        "model.py": "import parts.pooling\ndef net(x, train):\n    import helper\n    return helper.scale(parts.pooling.pool(x))",
+        "model.py": "import parts.pool\ndef net(x):\n    import helper\n    return helper.scale(parts.pool.pool(x))",
         "helper.py": "from parts import FACTOR\ndef scale(x):\n    return FACTOR * x",
         "parts/__init__.py": "from .numbers import FACTOR",
         "parts/numbers.py": "FACTOR = 2",
-        "parts/pooling.py": "def pool(x):\n    return x.mean(axis=(1, 2))",
+        "parts/pool.py": "def pool(x):\n    return x.mean(axis=(1, 2))",
     }
     for name, source in sources.items():
         (tmp_path / "project" / name).parent.mkdir(exist_ok=True)

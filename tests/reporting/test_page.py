@@ -73,9 +73,10 @@ def test_it_opens_in_a_browser_alone_and_text_stays_text(page, width):
     assert str(page.parent) not in page.read_text()
 
 
+@pytest.mark.slow
 def test_many_classes_take_little_more_memory_than_their_scores(tmp_path):
     """Row 50."""
-    labels = np.arange(6000) % 3000
+    labels = np.arange(6000)
     data = {
         "x_train": noise(6000, 2, 2, 3),
         "y_train": labels,
@@ -89,7 +90,7 @@ def test_many_classes_take_little_more_memory_than_their_scores(tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 3.5 * (6000 * 3000 * 4)
+    assert peak < 2.5 * (6000 * 6000 * 4)
 
 
 def test_a_thousand_classes_stay_small(tmp_path):

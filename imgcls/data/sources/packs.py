@@ -3,11 +3,13 @@
 `pack.json` comes first, and says when all else is there. A split has a table, `NAME.json`, and shards. A shard is
 a count, then each image's length and CRC-32, all as little-endian 32-bit numbers; and then the images' files.
 From format 2 on, `NAME.signatures` has the signatures of the original images, end to end, and `checksums.json`
-covers those files and the tables.
+covers those files, the tables and `pack.json`.
 """
 
+import contextlib
 import dataclasses
 import itertools
+import json
 import threading
 import zlib
 from collections.abc import Sequence
@@ -45,7 +47,26 @@ SETTLED += ("label_pattern", "unsure_labels", "manifest", "exclude", "encoding")
 
 
 def is_pack(folder: Path) -> bool:
-    return (folder / HEADER).is_file() and f'"{KIND}"'.encode() in (folder / HEADER).read_bytes()
+    """Also if its header is damaged."""
+    marks = {HEADER: KIND, checksums.FILE: HEADER}
+    return any(
+        (folder / name).is_file() and f'"{mark}"'.encode() in (folder / name).read_bytes()
+        for name, mark in marks.items()
+    )
+
+
+def read_header(folder: Path) -> dict[str, Any]:
+    return files.parse_json(_checked(folder, HEADER), folder / HEADER)
+
+
+def is_whole(path: Path, count: int) -> bool:
+    """Whether a shard is there, and each of its images passes its checksum."""
+    try:
+        data, starts, lengths, sums = PackedShard(str(path), "", count).stretch(0, count)
+    except (FileNotFoundError, ValueError, MemoryError):
+        return False
+    found = [zlib.crc32(data[start : start + length].data) for start, length in zip(starts, lengths, strict=True)]
+    return bool(lengths.all()) and np.array_equal(found, np.asarray(sums))
 
 
 def shard_path(folder: Path, split: str, number: int) -> Path:
@@ -92,9 +113,10 @@ class PackedShard:
 
 
 def read(folder: Path, options: Data, task: Task | None) -> Dataset:
-    header = files.read_json(folder / HEADER)
-    if header["format"] > FORMAT:
-        raise UserError(f"{folder} was packed by a newer imgcls. Upgrade.")
+    with contextlib.suppress(ValueError, OSError, KeyError):
+        if json.loads((folder / HEADER).read_bytes())["format"] > FORMAT:
+            raise UserError(f"{folder} was packed by a newer imgcls. Upgrade.")
+    header = read_header(folder)
     if not header["finished"]:
         raise UserError(f"{folder} is only partly packed. Run its `imgcls pack` command again to go on.")
     for key, value in options.model_dump(mode="json", include=set(SETTLED), exclude_none=True).items():

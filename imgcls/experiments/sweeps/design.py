@@ -75,12 +75,10 @@ def make_design(
     values: dict[str, tuple[dict[str, Any], Source]] = {}
     existing = {each.name[-12:]: each.name for kind in ("trials", "refits") for each in entries(path / kind)}
     earlier = read_record(path) if is_sweep(path) else None
-    former = [
-        (each.overrides, open_run(path / each.folder))
-        for variant in (earlier.variants if earlier and earlier.plain_splits else ())
-        for each in variant.trials
-        if is_run(path / each.folder)
-    ]
+    begun = (
+        [each for variant in earlier.variants for each in variant.trials] if earlier and earlier.plain_splits else []
+    )
+    former = [(each.overrides, open_run(path / each.folder)) for each in begun if is_run(path / each.folder)]
 
     def trial(variant: Variant, repeat: Mapping[str, int | None], kind: str) -> Trial:
         changes = {**variant.overrides, **repeat}
@@ -88,11 +86,8 @@ def make_design(
             own = located(values_of(config, fixed | changes), None if "data.source" in changes else data)
         except UserError as error:
             raise UserError(f"{variant.name}: {error}") from error
-        for varied, run in former:  # a key that the sweep sets has no default that could have changed
-            kept = values_as_begun(own[0], run).items()
-            own[0].update(
-                (key, value) for key, value in kept if key in code.KEYS or key not in varied | fixed | changes
-            )
+        if earlier and earlier.plain_splits:
+            own[0].update(_as_begun(own[0], variant, changes, fixed, earlier, former))
         digest = _identity(own[0], variant)
         words = [variant.name, *(f"{key}={value}" for key, value in repeat.items() if value is not None)]
         folder = f"{kind}/" + existing.setdefault(digest, f"{_slug(words)}-{digest}")
@@ -111,6 +106,34 @@ def make_design(
     record = Record(metric="", comparable=True, variants=list(distinct.values()), plain_splits=plain_splits)
     design = Design(path, record, values, trust_code, options.workers)
     return dataclasses.replace(design, record=_checked(design, options))
+
+
+def _as_begun(
+    values: dict[str, Any],
+    variant: Variant,
+    changes: dict[str, Any],
+    fixed: dict[str, Any],
+    record: Record,
+    runs: list[tuple[dict[str, Any], Run]],
+) -> dict[str, Any]:
+    """The former defaults of a trial in a sweep from before 0.5.0: those that give it the folder that it had.
+
+    A new trial takes those of a run like it. `runs` come with their overrides.
+    """
+
+    def of(varied: dict[str, Any], run: Run, crop: Any) -> dict[str, Any]:
+        kept = values_as_begun(values | {"data.crop_ratio": crop}, run).items()
+        return {key: value for key, value in kept if key in code.KEYS or key not in varied | fixed | changes}
+
+    listed, crop = json.loads(json.dumps(changes)), values["data.crop_ratio"]
+    folders = [
+        each.folder for entry in record.variants for each in entry.trials + entry.finals if each.overrides == listed
+    ]
+    options = [{}, *(of(*each, None if crop == AUTO else crop) for each in runs), {"data.crop_ratio": 1.0}]
+    for kept in {str(each): each for each in options}.values():
+        if any(folder.endswith(_identity(values | kept, variant)) for folder in folders):
+            return kept
+    return next((of(varied, run, crop) for varied, run in runs if bool(run.config.init) == bool(values["init"])), {})
 
 
 def _unfixed(options: Sweep, grid: dict[str, list[Any]], fixed: set[str]) -> tuple[Sweep, dict[str, list[Any]]]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from imgcls import checksums
 from imgcls.errors import UserError
 from imgcls.experiments.run_folder import SUMMARY, is_run, read_checked
 from imgcls.files import read_json, write_json
@@ -18,6 +19,7 @@ from imgcls.summaries import of_the_positive
 
 FORMAT = 2
 HEADER = "sweep.json"
+_REMEDY = "The sweep's command writes it anew, once it is deleted."
 
 
 class Trial(BaseModel, frozen=True):
@@ -45,7 +47,10 @@ class Record(BaseModel, frozen=True):
 
 
 def is_sweep(path: Path) -> bool:
-    stored = read_json(path / HEADER) if (path / HEADER).is_file() else None
+    try:
+        stored = read_json(path / HEADER) if (path / HEADER).is_file() else None
+    except UserError as error:
+        raise UserError(f"{error}. If {path} is a sweep: {_REMEDY}") from error
     return isinstance(stored, dict) and {"imgcls", "format"} <= stored.keys()
 
 
@@ -63,7 +68,8 @@ def entries(folder: Path) -> list[Path]:
 
 def write_record(path: Path, record: Record) -> None:
     path.mkdir(parents=True, exist_ok=True)
-    write_json(path / HEADER, {"format": FORMAT, "imgcls": version("imgcls")} | record.model_dump(mode="json"))
+    header = {"format": FORMAT, "imgcls": version("imgcls")}
+    write_json(path / HEADER, checksums.sealed(header | record.model_dump(mode="json")))
 
 
 def read_record(path: Path) -> Record:
@@ -71,11 +77,9 @@ def read_record(path: Path) -> Record:
     if stored["format"] > FORMAT:
         raise UserError(f"{path} was written by imgcls {stored['imgcls']}, in a newer format. Upgrade.")
     try:
-        return Record.model_validate(stored)
+        return Record.model_validate(checksums.unsealed(stored, path / HEADER, _REMEDY))
     except ValidationError as error:
-        raise UserError(
-            f"{path / HEADER} is damaged. The sweep's command writes it anew, once it is deleted."
-        ) from error
+        raise UserError(f"{path / HEADER} is damaged. {_REMEDY}") from error
 
 
 def note_path(path: Path, kind: str, trial: Trial) -> Path:
@@ -89,15 +93,15 @@ def note_of(path: Path, kind: str, trial: Trial) -> dict[str, Any] | None:
 
 def _whole_note(path: Path) -> dict[str, Any] | None:
     try:
-        return read_json(path)
-    except UserError as error:
-        say(f"{error}. The sweep's command makes it anew.")
+        return checksums.unsealed(read_json(path), path, "")
+    except UserError:
+        say(f"{path} is damaged or has been changed, so it does not count. The sweep's command makes it anew.")
         return None
 
 
 def write_note(path: Path, kind: str, trial: Trial, note: dict[str, Any]) -> None:
     (path / kind).mkdir(exist_ok=True)
-    write_json(note_path(path, kind, trial), note)
+    write_json(note_path(path, kind, trial), checksums.sealed(note))
 
 
 def validation_of(path: Path, trial: Trial) -> dict[str, Any] | None:
@@ -126,12 +130,17 @@ def direction(metric: str) -> int:
 
 
 def winner(path: Path, record: Record) -> Entry | None:
-    """Of the variants whose trials all finished, the best by its mean on validation. A tie goes to the lower loss."""
+    """Of the variants whose trials all finished, the best by its mean on validation, less any leaks.
+
+    A tie goes to the lower loss.
+    """
     merits, variants = {}, record.variants if record.comparable else ()
     stored = [[validation_of(path, trial) or {} for trial in variant.trials] for variant in variants]
     if any("positive_class" in each for scores in stored for each in scores):  # some may be from before 0.5.0
         stored = [list(map(of_the_positive, scores)) for scores in stored]
-    for number, scores in enumerate(stored):
+    honest = [[each.get("without_copies") or each for each in scores] for scores in stored]
+    has_any = any(all(each.get(record.metric) is not None for each in scores) for scores in honest)
+    for number, scores in enumerate(honest if has_any else stored):
         if all(each.get(record.metric) is not None for each in scores):
             means = (
                 direction(name) * statistics.fmean(each[name] for each in scores) for name in (record.metric, "loss")

@@ -15,7 +15,7 @@ from imgcls.config import code, settle
 from imgcls.data.preprocessing import megabytes
 from imgcls.errors import DivergedError, UserError
 from imgcls.experiments.locks import TakenError
-from imgcls.experiments.opening import must_be_fitted_again
+from imgcls.experiments.opening import needs_no_fitting
 from imgcls.experiments.run_folder import CALIBRATION, SUMMARY, has_finished, open_run
 from imgcls.experiments.sweeps import folder
 from imgcls.experiments.sweeps.design import Design
@@ -65,7 +65,7 @@ def attempt(
     path = design.path / trial.folder
     if is_final and has_finished(path):
         run = open_run(path)
-        if must_be_fitted_again(run) or (from_folds and run.config.eval.calibrate and not run.read_bytes(CALIBRATION)):
+        if not needs_no_fitting(run) or (from_folds and run.config.eval.calibrate and not run.read_bytes(CALIBRATION)):
             (path / SUMMARY).unlink()
     if _is_settled(design, trial):
         return (path / SUMMARY).exists()

@@ -21,7 +21,7 @@ LEAST_CLASS = 10  # images, to judge a class by
 # Commands, which `findings` fills in. A word in capitals is for the user to replace.
 REPORT = "imgcls report {model}{data} --out report.html"
 ON_NEW_IMAGES = "imgcls report {model} --data NEW_IMAGES --out report.html"
-FINETUNE = "imgcls train finetune --data {source} --workdir NEW_RUN"
+FINETUNE = "imgcls train finetune --data {source} --workdir NEW_RUN{keys}"
 
 
 class Finding(NamedTuple):
@@ -36,7 +36,8 @@ class Finding(NamedTuple):
 def conclusions(results: Results, names: Mapping[str, str]) -> Results:
     """The `verdict` and the `findings`: the score, the warnings, gravest first, what is unjudged, and what is fine.
 
-    `names` has what a command says for `model` and `source`, and as `data` the option that the report was given.
+    `names` has what a command says for `model` and `source`, as `data` the option that the report was given,
+    and as `keys` those that read the source as the model did.
     """
     kinds = [_size, _leaks, _shortcuts, _positive, _labels, _shift, _groups, _classes, _calibration, _fragility]
     found = [_score(results), *(each for kind in (*kinds, _novelty, _sources, _texture) for each in kind(results))]
@@ -66,6 +67,11 @@ def _verdict(results: Results, found: list[Finding]) -> dict[str, str]:
         return {"status": "warning", "text": f"Not yet: {', and '.join(reasons)}."}
     if results["count"] < LEAST_IMAGES:
         return {"status": "unjudged", "text": f"It is too early to say: only {results['count']:,} images were scored."}
+    if _may_have_learnt_them(results):
+        return {
+            "status": "unjudged",
+            "text": "It cannot be said: the model may have been trained on these very images.",
+        }
     if warnings:
         needs = "One warning needs" if warnings == 1 else f"{warnings:,} warnings need"
         return {"status": "warning", "text": f"Only with care. {needs} your attention.{rest}"}
@@ -111,7 +117,12 @@ def _score(results: Results) -> Finding:
         return Finding("quality", "warning", text, advice, FINETUNE, grave)
     if leak:
         return Finding("quality", "warning", text, "Quote the figure without the copies.")
-    return Finding("quality", "fine", text)
+    return Finding("quality", "unjudged" if _may_have_learnt_them(results) else "fine", text)
+
+
+def _may_have_learnt_them(results: Results) -> bool:
+    """As an export from before 0.5.0 may have, or a model that began as one. A source's test split counts as new."""
+    return not results["leaks_sought"] and results["kind"] != "published" and results["split"] != "test"
 
 
 def _size(results: Results) -> Iterator[Finding]:
@@ -133,14 +144,18 @@ def _leaks(results: Results) -> Iterator[Finding]:
         text = f"{count:,} of the {total:,} scored images are in {where} too, or have a near-copy or their group there."
         advice = "Move them out of the held-out images. This command finds those that lie in one source:"
         grave = "its score is flattered by copies of training images" if count > total / 10 else None
-        yield Finding("near_duplicates", "warning", text, advice, "imgcls inspect {source} --copies copies.png", grave)
+        yield Finding(
+            "near_duplicates", "warning", text, advice, "imgcls inspect {source} --copies copies.png{keys}", grave
+        )
     elif count:
         text = f"{count:,} of the scored images look much like training images, and the score holds without them."
         yield Finding("near_duplicates", "fine", text)
-    elif results["split"] != "train" and results["knows_its_training"]:
+    elif results["split"] != "train" and results["leaks_sought"] == "near-copies":
         yield Finding("near_duplicates", "fine", f"No scored image was found to have a copy in {where}.")
     elif results["split"] != "train":
         text = "This model does not say all that it was trained on. If that includes these images, they flatter it."
+        if results["leaks_sought"]:
+            text = "No scored image is a training image byte for byte. Only its run could find resized copies."
         yield Finding("near_duplicates", "unjudged", text, "Score it on images that are new.", ON_NEW_IMAGES)
 
 
@@ -160,7 +175,11 @@ def _shortcuts(results: Results) -> Iterator[Finding]:
         advice = "Unless the subject lies at the edge, add images of each class before other backgrounds."
         yield Finding("regions", "warning", f"It relies on the border or the background: {text}.", advice)
     else:
-        yield Finding("regions", "fine", "There is no sign that it relies on the corners or the border.")
+        yield Finding(
+            "regions",
+            "fine" if found["clean"]["count"] >= LEAST_IMAGES else "unjudged",
+            "There is no sign that it relies on the corners or the border.",
+        )
 
 
 def _texture(results: Results) -> Iterator[Finding]:
@@ -181,7 +200,7 @@ def _positive(results: Results) -> Iterator[Finding]:
     )
     if missed > hits:
         advice = "A lower threshold finds more, with more false alarms. To have one fitted:"
-        command = f"{FINETUNE} --config.task=binary --config.eval.min_recall=0.9"
+        command = f"{FINETUNE} --config.eval.min_recall=0.9"
         yield Finding("quality", "warning", text, advice, command, f"it misses most images of “{name}”")
     elif hits + missed < LEAST_CLASS:
         yield Finding(
@@ -204,6 +223,8 @@ def _labels(results: Results) -> Iterator[Finding]:
             yield Finding("labels", "warning", text, advice, f"{REPORT} --csv suspects.csv")
         elif max(each["disagreement"] for each in judged.values()) > MOST_DISAGREEMENT:
             yield Finding("labels", "unjudged", f"{text} The model errs too often to notice most that are.")
+        elif unjudged := sum(each["unjudged"] for each in judged.values()):
+            yield Finding("labels", "unjudged", f"{text} But {unjudged:,} are of classes that it knows too little.")
         else:
             yield Finding("labels", "fine", text)
     wanted = [name for name in kinds if name != "validation" or results["labels"][name]]
@@ -211,7 +232,7 @@ def _labels(results: Results) -> Iterator[Finding]:
         is_weak = any(each and each["too_weak"] for each in results["labels"].values())
         why = ": either many are wrong, or the model is too weak to tell" * is_weak
         advice = "A probe of published weights is a good judge. Train one, and report on it:"
-        command = "imgcls train probe --data {source} --workdir NEW_RUN"
+        command = "imgcls train probe --data {source} --workdir NEW_RUN{keys}"
         yield Finding("labels", "unjudged", f"The {_joined(rest)} labels could not be judged{why}.", advice, command)
 
 
@@ -306,12 +327,14 @@ def _fragility(results: Results) -> Iterator[Finding]:
     if is_tested and clean["value"] - mild[worst]["value"] <= MOST_DROP:
         yield Finding("robustness", "fine", f"Slight changes do not hurt it much: {text}.")
     else:
-        yield Finding("robustness", "unjudged", f"It is not clear whether slight changes hurt it: {text}.")
+        yield Finding(
+            "robustness", "unjudged", f"{clean['count']:,} images do not show whether slight changes hurt it: {text}."
+        )
 
 
 def _novelty(results: Results) -> Iterator[Finding]:
     if not (found := results["novelty"]):
-        text = "It was not tried on images of none of its classes."
+        text = "It was not tried on images that belong to none of its classes."
         yield Finding("novelty", "unjudged", text, None, f"{REPORT} --unknown OTHER_THINGS")
         return
     area, rejected = found["roc_auc"][found["used"]], found["rejected"]

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from imgcls.config import Overrides
+from imgcls.config import Overrides, flatten
 from imgcls.data.sources import Source, source_name
+from imgcls.data.sources.digits import SOURCES
 from imgcls.errors import UserError
+from imgcls.experiments.opening import ADJUSTABLE, Model
 from imgcls.experiments.sweeps.folder import is_sweep
 from imgcls.experiments.using import open_for
 from imgcls.files import PathLike, any_path
@@ -58,13 +60,11 @@ def report(
     examination = examine(opened, Request(data, split, other, unknown, samples, training_samples, sweep, trust_code))
     results, source = examination.results, opened.config.data.source if data is None else source_name(data)
 
-    def concluded(name: Callable[[PathLike], str]) -> dict[str, Any]:
-        named = shlex.quote(name(source)) if source else "SOURCE"
-        given = shlex.quote(name(model)) + " --trust-code" * trust_code
-        return (
-            conclusions(results, {"model": given, "source": named, "data": f" --data {named}" * (data is not None)})
-            | results
-        )
+    def concluded(name: Callable[[PathLike], str | None]) -> dict[str, Any]:
+        named = shlex.quote((source and name(source)) or "SOURCE")
+        names = {"model": shlex.quote(name(model) or "MODEL") + " --trust-code" * trust_code, "source": named}
+        names |= {"data": f" --data {named}" * (data is not None), "keys": _reading_keys(opened)}
+        return conclusions(results, names) | results
 
     if page:
         text = _rendered(examination, concluded(_relative), _short(model), source and _short(source))
@@ -89,11 +89,20 @@ def _short(name: PathLike) -> str:
     return str(name) if str(name).startswith(("hf:", "tfds:")) else any_path(name).name
 
 
-def _relative(name: PathLike) -> str:
-    """For a command in the page: from the current folder if it lies below that, and else by its name alone."""
-    if str(name).startswith(("hf:", "tfds:")) or not (path := any_path(name)).is_relative_to(Path.cwd()):
-        return _short(name)
-    return str(path.relative_to(Path.cwd()))
+def _relative(name: PathLike) -> str | None:
+    """For a command in the page: from the current folder, unless it lies elsewhere."""
+    if str(name).startswith(("hf:", "tfds:")) or str(name) in SOURCES:
+        return str(name)
+    return str(path.relative_to(Path.cwd())) if (path := Path(str(any_path(name)))).is_relative_to(Path.cwd()) else None
+
+
+def _reading_keys(model: Model) -> str:
+    """The options by which another run would read the source as this model does."""
+    values = flatten(model.config.model_dump(mode="json", exclude_defaults=True)) | {"task": model.spec.task}
+    names = ("task", "data.positive_class", *(key for key in ADJUSTABLE if key.startswith("data.")))
+    words = {key: values[key] for key in names if values.get(key) not in (None, "multiclass")}
+    joined = {key: ",".join(value) if isinstance(value, list) else str(value) for key, value in words.items()}
+    return "".join(f" --config.{key}={shlex.quote(value)}" for key, value in joined.items())
 
 
 def _rendered(examination: "Examination", results: dict[str, Any], model: str, source: str | None) -> str:
