@@ -108,13 +108,11 @@ def fit_reference(plan: Plan, classifier: Classifier, validation: Seen | None, s
 
     Training images fill the reference up. They show no distance if the features have learnt them.
     """
-    if (
-        plan.spec.architecture["family"] == "linear"
-    ):  # whose features are the images, which an export must not give away
+    if plan.spec.architecture["family"] == "linear":  # its features are the images, which must not be given away
         return None, np.zeros(0)
     train, seen = plan.dataset.splits["train"], [validation] if validation else []
     count = len(validation.split) if validation else 0
-    wanted = reference_size(plan) if plan.job and not stepped else LEAST_REFERENCE
+    wanted = LEAST_REFERENCE if stepped else reference_size(plan)
     if count < wanted and (count or not stepped):
         extra = train.sample(wanted - count)
         seen.append(Seen(extra, features_of(classifier, extra, cached=not stepped)))

@@ -13,7 +13,7 @@ LEAST_FLATTERY = 0.01  # of the score, for a warning about images that only look
 MOST_ECE = 0.05
 MOST_DROP = 0.05  # under a corruption at its mildest, beyond doubt
 MOST_FLAGGED = 0.01
-MOST_DISAGREEMENT = 0.2  # of a judge of labels whose silence means something
+MOST_DISAGREEMENT = 0.05  # with labels that are not flagged; more may hide mistakes that follow a pattern
 LEAST_AREA = 0.9
 LEAST_IMAGES = 50
 LEAST_CLASS = 10  # images, to judge a class by
@@ -221,8 +221,9 @@ def _labels(results: Results) -> Iterator[Finding]:
         if any(each["flagged"] > max(MOST_FLAGGED * each["count"], 2) for each in judged.values()):
             advice = "Go through them, mend those that are, and train again. The list is below, or as a file:"
             yield Finding("labels", "warning", text, advice, f"{REPORT} --csv suspects.csv")
-        elif max(each["disagreement"] for each in judged.values()) > MOST_DISAGREEMENT:
-            yield Finding("labels", "unjudged", f"{text} The model errs too often to notice most that are.")
+        elif (doubts := max(each["disagreement"] for each in judged.values()) - flagged / count) > MOST_DISAGREEMENT:
+            text += f" But its judge disagrees with {doubts:.0%} more, and cannot tell who is right."
+            yield Finding("labels", "unjudged", text, "Go through the most suspect:", f"{REPORT} --csv suspects.csv")
         elif unjudged := sum(each["unjudged"] for each in judged.values()):
             yield Finding("labels", "unjudged", f"{text} But {unjudged:,} are of classes that it knows too little.")
         else:
