@@ -13,7 +13,7 @@ sys.path.append(str(Path(__file__).parents[1]))  # for the tests' checks
 
 import imgcls
 from imgcls.config import resolve
-from imgcls.config.architectures import BASELINES
+from imgcls.models import BASELINES
 from imgcls.sizing.absent import absent_target, compiled
 from imgcls.sizing.hardware import parse_machines
 from imgcls.sizing.needs import needs

@@ -1,23 +1,27 @@
 """Image classification on JAX. Each verb of the command line is a function here."""
 
-import pkgutil
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from imgcls.classifier import Classifier, Prediction
+    from imgcls.api.compare import compare
+    from imgcls.api.compile import compile
+    from imgcls.api.create_model import create_model
+    from imgcls.api.embed import embed
+    from imgcls.api.eval import eval, examples
+    from imgcls.api.export import export
+    from imgcls.api.few_shot import few_shot
+    from imgcls.api.inspect import inspect
+    from imgcls.api.locate import locate
+    from imgcls.api.neighbors import neighbors
+    from imgcls.api.pack import pack
+    from imgcls.api.predict import load, predict
+    from imgcls.api.report import report
+    from imgcls.api.sweep import sweep
+    from imgcls.api.train import train
     from imgcls.config import configs, default_config
-    from imgcls.errors import UserError
-    from imgcls.experiments.compilation import compile
-    from imgcls.experiments.packing import pack
-    from imgcls.experiments.sweeps.running import sweep
-    from imgcls.experiments.training import train
-    from imgcls.experiments.using import embed, examples, export, few_shot, load, predict
-    from imgcls.experiments.using import evaluate as eval
-    from imgcls.reporting.comparison import compare
-    from imgcls.reporting.inspection import inspect
-    from imgcls.reporting.locating import locate
-    from imgcls.reporting.nearest import neighbors
-    from imgcls.reporting.page.writing import report
+    from imgcls.inference.classifier import Classifier, Prediction
+    from imgcls.runtime.errors import UserError
 
 __all__ = [
     "Classifier",
@@ -26,6 +30,7 @@ __all__ = [
     "compare",
     "compile",
     "configs",
+    "create_model",
     "default_config",
     "embed",
     "eval",
@@ -43,36 +48,23 @@ __all__ = [
     "train",
 ]
 
-# Imported on first use, so that `--help` and a mistake in a config answer at once.
+# The others lie in `api`, in files of their own names.
 _HOMES = {
-    "Classifier": "classifier:Classifier",
-    "Prediction": "classifier:Prediction",
-    "UserError": "errors:UserError",
-    "compare": "reporting.comparison:compare",
-    "compile": "experiments.compilation:compile",
-    "configs": "config:configs",
-    "default_config": "config:default_config",
-    "embed": "experiments.using:embed",
-    "eval": "experiments.using:evaluate",
-    "examples": "experiments.using:examples",
-    "export": "experiments.using:export",
-    "few_shot": "experiments.using:few_shot",
-    "inspect": "reporting.inspection:inspect",
-    "load": "experiments.using:load",
-    "locate": "reporting.locating:locate",
-    "neighbors": "reporting.nearest:neighbors",
-    "pack": "experiments.packing:pack",
-    "predict": "experiments.using:predict",
-    "report": "reporting.page.writing:report",
-    "sweep": "experiments.sweeps.running:sweep",
-    "train": "experiments.training:train",
+    "Classifier": "inference.classifier",
+    "Prediction": "inference.classifier",
+    "UserError": "runtime.errors",
+    "configs": "config",
+    "default_config": "config",
+    "examples": "api.eval",
+    "load": "api.predict",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Each is imported on first use, so that `--help` and a mistake in a config answer at once."""
+    if name not in __all__:
         raise AttributeError(f"module 'imgcls' has no attribute {name!r}")
-    return pkgutil.resolve_name(f"imgcls.{_HOMES[name]}")
+    return getattr(importlib.import_module(f"imgcls.{_HOMES.get(name, f'api.{name}')}"), name)
 
 
 def __dir__() -> list[str]:

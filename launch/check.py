@@ -13,10 +13,10 @@ UNAVAILABLE = 69  # as in common.py, which is not on the path: it could hide a m
 try:
     from imgcls.cli import app, main
     from imgcls.config import settle, values_of
-    from imgcls.errors import UserError
-    from imgcls.experiments.planning import located
-    from imgcls.experiments.sweeps.design import _unfixed
-    from imgcls.experiments.sweeps.variations import grid_of, variants
+    from imgcls.fitting.planning import located
+    from imgcls.runtime.errors import UserError
+    from imgcls.sweeps.design import _unfixed
+    from imgcls.sweeps.variations import grid_of, variants
 except ModuleNotFoundError as error:
     print(f"{sys.executable} lacks {error.name}, which imgcls needs.", file=sys.stderr)
     sys.exit(UNAVAILABLE)

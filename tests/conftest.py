@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from imgcls import compiling, devices
+from imgcls.runtime import compiling, devices
 
 atexit.register(shutil.rmtree, os.environ["TFDS_DATA_DIR"])
 jax.config.update("jax_num_cpu_devices", 4)

@@ -11,13 +11,13 @@ from PIL import Image
 from scipy.sparse import csr_array
 
 import imgcls
-from imgcls import devices
 from imgcls.checks import Scored
 from imgcls.config import Data, Preprocessing, resolve
 from imgcls.data.checks import check
 from imgcls.data.dataset import Split
 from imgcls.data.sources import open_source
-from imgcls.spec import Spec
+from imgcls.inference.spec import Spec
+from imgcls.runtime import devices
 from imgcls.training import loop
 from imgcls.training.batches import batches
 from imgcls.training.job import make_job

@@ -7,8 +7,8 @@ import jax
 from jax.extend.core import jaxprs_in_params
 from jaxlib.mlir import ir
 
+from imgcls.api.compile import job_for, outline
 from imgcls.config import settle, values_of
-from imgcls.experiments.compilation import job_for, outline
 from imgcls.sizing import programs
 
 

@@ -8,11 +8,12 @@ import jax
 import numpy as np
 from worker import Work, serve
 
-from imgcls import devices, models
-from imgcls.classifier import from_network
 from imgcls.config import Config, resolve
 from imgcls.data.checks import check
 from imgcls.data.sources import open_source
+from imgcls.inference.classifier import from_network
+from imgcls.models.building import initial_variables
+from imgcls.runtime import devices
 from imgcls.training.batches import batches
 from imgcls.training.job import Job, make_job
 
@@ -55,7 +56,7 @@ def steps(train: bool, model: str, size: int, batch: int, classes: int, precisio
     repeats = 1 if jax.default_backend() == "cpu" else 10
     if train:
         return _training(job, repeats)
-    variables = jax.jit(lambda: models.initial_variables(job.learner.network, job.spec.preprocessing, 0))()
+    variables = jax.jit(lambda: initial_variables(job.learner.network, job.spec.preprocessing.shape, 0))()
     classifier, images = from_network(job.spec, variables, job.config.eval), list(job.train.store.images) * repeats
     return lambda: sum(len(scores) for scores, _ in classifier.outputs(images))
 

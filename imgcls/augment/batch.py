@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from imgcls import devices
 from imgcls.augment import color, geometry
 from imgcls.augment.mixing import mix
 from imgcls.augment.randaugment import randaugment
-from imgcls.config import Augment, Preprocessing, code
+from imgcls.config import Augment, Preprocessing
+from imgcls.runtime import code, devices
 
 
 def augment_batch(

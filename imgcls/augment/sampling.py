@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.ndimage import map_coordinates
 
-from imgcls import devices
+from imgcls.runtime import devices
 
 TILE = 16
 WINDOW = 2 * TILE  # which holds all that a tile shows, if a step across and a step down together move under 2 pixels

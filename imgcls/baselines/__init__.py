@@ -8,19 +8,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from imgcls import cluster
 from imgcls.baselines import approximate, knn, linear
 from imgcls.baselines.encoders import batched, encoder_for, fit_vocabulary
-from imgcls.classifier import Classifier, encoder_variables
 from imgcls.config import Config
-from imgcls.config.architectures import PIXELS, RESIZABLE, encoder_of
 from imgcls.config.schema import Eval
 from imgcls.data.dataset import Dataset, Split
-from imgcls.errors import UserError
 from imgcls.evaluation.features import features_of
-from imgcls.progress import say
-from imgcls.sharing import shared
-from imgcls.spec import Spec
+from imgcls.inference.classifier import Classifier, encoder_variables
+from imgcls.inference.spec import Spec
+from imgcls.models import PIXELS, encoder_of, family_of
+from imgcls.runtime import cluster
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.progress import say
+from imgcls.runtime.sharing import shared
 
 __all__ = ["check", "fit", "from_baseline", "head_scorer"]
 
@@ -32,7 +32,7 @@ def check(spec: Spec, init: Spec | None) -> None:
         approximate.faiss()
     if init and spec.architecture["encoder"] != PIXELS:
         own, given = (each.preprocessing.model_dump(exclude={"bit_depth"}) for each in (spec, init))
-        fixed = ["channels"] + (["image_size"] if spec.architecture["encoder"]["family"] not in RESIZABLE else [])
+        fixed = ["channels"] + ["image_size"] * (not family_of(spec.architecture["encoder"]).any_image_size)
         for key in (key for key in fixed if own[key] != given[key]):
             raise UserError(f"data.{key} is {own[key]}, but the features of init were made for {given[key]}.")
 

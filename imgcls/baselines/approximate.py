@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from imgcls.baselines.search import Search, measured
-from imgcls.errors import UserError
+from imgcls.runtime.errors import UserError
 
 CHUNK = 2**16
 SAMPLES_A_CELL = 40  # to find the centres from; FAISS asks for 39

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from imgcls import progress
 from imgcls.baselines import descriptors, encodings
-from imgcls.classifier import Classifier, from_network
-from imgcls.config.architectures import PIXELS, encoder_of, is_baseline
 from imgcls.config.schema import Eval
 from imgcls.data.dataset import Split
 from imgcls.data.preprocessing import prepared
-from imgcls.parallel import threaded_map
-from imgcls.spec import Spec
+from imgcls.inference.classifier import Classifier, from_network
+from imgcls.inference.spec import Spec
+from imgcls.models import PIXELS, encoder_of, is_baseline
+from imgcls.runtime import progress
+from imgcls.runtime.parallel import threaded_map
 
 BATCH_NUMBERS, BATCH_ROWS = 2**24, 1024  # of features that go to the head together
 SAMPLE_IMAGES, SAMPLE_DESCRIPTORS = 500, 100_000  # that a vocabulary is fitted on

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import softmax
 
 from imgcls.baselines.descriptors import unit
-from imgcls.errors import UserError
-from imgcls.progress import say
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.progress import say
 
 Vocabulary = dict[str, np.ndarray]
 DESCRIPTORS_A_GAUSSIAN = 1000

@@ -12,10 +12,10 @@ from scipy.sparse import csr_array
 
 from imgcls.baselines import approximate
 from imgcls.baselines.search import SPARE, Search, candidates, distances, exact_search
-from imgcls.classifier import weights_digest
-from imgcls.config.architectures import PIXELS
-from imgcls.sharing import is_sharing, shared
-from imgcls.spec import Spec
+from imgcls.inference.classifier import weights_digest
+from imgcls.inference.spec import Spec
+from imgcls.models import PIXELS
+from imgcls.runtime.sharing import is_sharing, shared
 
 DOUBT = 1e-4  # the probability that is spread over all classes, so that no log loss is infinite
 NUDGE = 1e-5  # which settles a tie

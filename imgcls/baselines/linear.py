@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 from imgcls.data.dataset import Split
 from imgcls.data.splitting import assign
 from imgcls.evaluation.calibration import fit_temperature
-from imgcls.progress import say
-from imgcls.spec import Spec
+from imgcls.inference.spec import Spec
+from imgcls.runtime.progress import say
 
 Head = dict[str, np.ndarray]
 

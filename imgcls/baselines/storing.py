@@ -10,10 +10,10 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from imgcls import cloud, files
-from imgcls.classifier import weights_digest
-from imgcls.errors import UserError
-from imgcls.sharing import shared
+from imgcls.inference.classifier import weights_digest
+from imgcls.runtime import cloud, files
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.sharing import shared
 
 FILE = "checkpoints/fitted.safetensors"
 

@@ -14,7 +14,7 @@ from imgcls.data.copies import with_copies
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.splitting import units
 from imgcls.evaluation.calibration import sample_size
-from imgcls.spec import Spec
+from imgcls.inference.spec import Spec
 
 FOLDS, LEAST_UNITS = 20, 10
 # Of being wrong, for a flag. Below a half, since a wrong label that is missed costs more than a look at a right one.

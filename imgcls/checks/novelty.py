@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from imgcls.checks.scored import Result, Scored, estimate
-from imgcls.decisions import certainty, feature_distances
-from imgcls.errors import UserError
+from imgcls.inference.decisions import certainty, feature_distances
+from imgcls.runtime.errors import UserError
 
 FALSE_REJECTION = 0.05
 MOST_KNOWN = 4000
@@ -38,7 +38,7 @@ def novelty(known: Scored, unknown: Scored, reference: np.ndarray | None = None)
     signs = {
         "top_probability": [each.by_rows(lambda scores, _: -certainty(spec.task, scores)) for each in (known, unknown)]
     }
-    if spec.architecture["family"] != "knn":  # whose votes always sum to 1
+    if not spec.family.votes:  # whose votes always sum to 1
         signs["energy"] = [each.by_rows(lambda scores, _: energy(scores)) for each in (known, unknown)]
     if len(reference):
         near = normalize(reference[:MOST_KNOWN].astype(np.float32))

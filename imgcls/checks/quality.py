@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import log_expit, logit, logsumexp
 
 from imgcls.checks.scored import NORMAL_95, Result, Scored, row_slices, share
-from imgcls.decisions import offsets
 from imgcls.evaluation.metrics import per_example, summarised
 from imgcls.evaluation.scoring import judge
-from imgcls.spec import Calibration
+from imgcls.inference.decisions import offsets
+from imgcls.inference.spec import Calibration
 
 SHOWN = ("top1", "top5", "balanced_accuracy", "roc_auc", "pr_auc", "map", "exact_match", "f1", "loss")
 COUNTED = ("top1", "top5", "exact_match")

@@ -6,11 +6,11 @@ import functools
 import numpy as np
 
 from imgcls.checks.scored import Result, Scored, estimate, row_slices
-from imgcls.decisions import certainty, label_set, offsets, probabilities, true_labels
-from imgcls.errors import UserError
 from imgcls.evaluation.calibration import brier_score, fit_temperature, log_loss, sample_size
 from imgcls.evaluation.metrics import calibration_bins, calibration_error
-from imgcls.spec import Spec
+from imgcls.inference.decisions import certainty, label_set, offsets, probabilities, true_labels
+from imgcls.inference.spec import Spec
+from imgcls.runtime.errors import UserError
 
 PROMISES = (0.9, 0.95, 0.99)
 LEAST_FOR_HALVES = 100

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from imgcls import progress
 from imgcls.checks.corruptions import CORRUPTIONS, corrupted
 from imgcls.checks.scored import NORMAL_95, Result, Scored, estimate, marks, share
-from imgcls.classifier import Classifier
 from imgcls.data.dataset import Split
 from imgcls.data.preprocessing import prepared_array
+from imgcls.inference.classifier import Classifier
+from imgcls.runtime import progress
 
 
 def robustness(classifier: Classifier, split: Split) -> Result:

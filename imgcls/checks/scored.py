@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from imgcls import progress
-from imgcls.classifier import Classifier
 from imgcls.data.dataset import Split
-from imgcls.decisions import is_right, offsets
-from imgcls.spec import Spec
+from imgcls.inference.classifier import Classifier
+from imgcls.inference.decisions import is_right, offsets
+from imgcls.inference.spec import Spec
+from imgcls.runtime import progress
 
 Result = dict[str, Any]
 

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from imgcls.checks.scored import Result, Scored, estimate, marks, trivial_mark
-from imgcls.classifier import Classifier
 from imgcls.data.classes import matches
 from imgcls.data.dataset import Split
 from imgcls.data.preprocessing import prepared_array
 from imgcls.data.tables.columns import named_like
-from imgcls.decisions import offsets, probabilities
+from imgcls.inference.classifier import Classifier
+from imgcls.inference.decisions import offsets, probabilities
 
 BORDER = 1 / 6  # of a side
 PATCHES = 4  # along a side, to shuffle
@@ -81,7 +81,7 @@ def occlusion_maps(classifier: Classifier, split: Split) -> list[Result]:
 def class_templates(classifier: Classifier) -> dict[str, np.ndarray] | None:
     """A linear model's weights for its first classes, as uint8 images in which grey is 0."""
     spec, pixels = classifier.spec, classifier.spec.preprocessing
-    if spec.architecture["family"] != "linear":
+    if not spec.family.features_are_pixels:
         return None
     kernel = np.asarray(classifier.variables["params"]["head"]["kernel"]).T[:MOST_TEMPLATES]
     scaled = 127.5 + 127.5 * kernel / np.maximum(np.quantile(abs(kernel), 0.995, axis=1, keepdims=True), 1e-12)

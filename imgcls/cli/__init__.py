@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from imgcls.cli import commands, studies  # noqa: F401  # which add themselves to the app
 from imgcls.cli.options import app
-from imgcls.errors import UserError, printable_lines
+from imgcls.runtime.errors import UserError, printable_lines
 
 for _command in app.registered_commands:  # or the list of commands would cut its description off
     _command.short_help = _command.callback.__doc__
@@ -20,7 +20,7 @@ def main(arguments: list[str] | None = None) -> None:
     except MemoryError as error:
         _refuse(f"There is not enough memory. {error} Try a lower data.image_size or batch size.")
     except Exception as error:
-        from imgcls.config.code import blamed
+        from imgcls.runtime.code import blamed
 
         if not (theirs := blamed(error)):
             raise

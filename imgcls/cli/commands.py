@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 import imgcls
-from imgcls import cluster, stopping
 from imgcls.cli import printing
 from imgcls.cli.options import (
     CONFIG_HELP,
@@ -22,7 +21,8 @@ from imgcls.cli.options import (
     Trust,
     app,
 )
-from imgcls.errors import UserError
+from imgcls.runtime import cluster, stopping
+from imgcls.runtime.errors import UserError
 
 
 @app.command(epilog=OVERRIDES.format("train.epochs=5"))

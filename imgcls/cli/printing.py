@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from imgcls.errors import listing, printable
-from imgcls.reporting.tables import wrapped_lines
-from imgcls.summaries import of_the_positive
+from imgcls.evaluation.summaries import of_the_positive
+from imgcls.runtime.errors import listing, printable
+from imgcls.visualize.tables import wrapped_lines
 
 HEADLINES = ("top1", "top5", "balanced_accuracy", "roc_auc", "pr_auc", "map", "exact_match", "f1", "loss", "ece")
 OTHERS = ("top2", "top3", "top4", "precision", "recall")  # what is in neither comes from the user's own evaluator

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 import typer
 
 import imgcls
-from imgcls import stopping
 from imgcls.cli import printing
 from imgcls.cli.options import OVERRIDES, Config, Data, Json, Model, Overwrite, Trust, app
-from imgcls.errors import UserError
-from imgcls.progress import say
+from imgcls.runtime import stopping
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.progress import say
 
 
 @app.command(epilog=OVERRIDES.format("train.epochs=5"))

@@ -6,10 +6,10 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from imgcls.config.architectures import NAMED
 from imgcls.config.schema import AUTO, Config, Preprocessing, flatten
 from imgcls.config.validation import validate
-from imgcls.errors import UserError
+from imgcls.models import NETWORKS
+from imgcls.runtime.errors import UserError
 
 INHERITED = ("model.name", *(f"data.{name}" for name in Preprocessing.model_fields if name != "bit_depth"))
 # These may be tables: by the family of `init`, by the number of training examples, or by one and then the other.
@@ -63,7 +63,7 @@ def settle(
 def _look_up(key: str, table: Any, family: str, examples: int) -> Any:
     if not isinstance(table, Mapping):
         return table
-    if "*" in table and table.keys() <= {"*", "custom", *(each["family"] for each in NAMED.values())}:
+    if "*" in table and table.keys() <= {"*", *NETWORKS}:
         return _look_up(key, table.get(family, table["*"]), family, examples)
     by_least = {int(least): value for least, value in table.items() if str(least).isdecimal()}
     if 0 in by_least and len(by_least) == len(table):

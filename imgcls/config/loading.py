@@ -10,15 +10,15 @@ from typing import Any, TypeAlias, overload
 
 from ml_collections import ConfigDict
 
-from imgcls.config import code
-from imgcls.config.architectures import SHAPE_KEYS, named
 from imgcls.config.deferred import Keys, mark_inherited, settle
-from imgcls.config.programs import forget, read_program, run_program
 from imgcls.config.schema import AUTO, KEYS, Config, flatten
 from imgcls.config.validation import check_key
-from imgcls.errors import UserError, suggestion
-from imgcls.files import PathLike, local_path
-from imgcls.progress import say
+from imgcls.models import family_of, named
+from imgcls.runtime import code
+from imgcls.runtime.errors import UserError, suggestion
+from imgcls.runtime.files import PathLike, local_path
+from imgcls.runtime.programs import forget, read_program, run_program
+from imgcls.runtime.progress import say
 
 ConfigLike: TypeAlias = PathLike | ConfigDict | Mapping[str, Any]
 Overrides = Mapping[str, Any] | None
@@ -87,7 +87,8 @@ def _merged(config: ConfigLike, overrides: Overrides) -> ConfigDict:
     merged = default_config()
     _update(merged, _fields(source))
     if (name := changes.get("model.name", merged.model.name)) != merged.model.name:
-        kept = {"name", *(() if name == AUTO else named(str(name)).keys() - SHAPE_KEYS)}
+        new = {} if name == AUTO else named(str(name))
+        kept = {"name", *(new and new.keys() - family_of(new).shape_keys)}
         merged.model.update({key: None for key in merged.model if key not in kept})
     for key, arguments in code.KEYS.items():  # they were meant for the code that an override replaces
         if code.is_reference(merged[key]) and Path(str(changes.get(key, merged[key]))).name != Path(merged[key]).name:

@@ -1,16 +1,19 @@
 """Every key of a config, with its type, range and default. docs/configs.md explains them, or says where."""
 
+import functools
+import operator
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic import AfterValidator, BeforeValidator, Field, create_model
 from pydantic import NonNegativeFloat as Amount
 from pydantic import NonNegativeInt as Whole
 from pydantic import PositiveFloat as Positive
 from pydantic import PositiveInt as Count
 
-from imgcls.config.code import PATTERN
+from imgcls.models import FAMILIES
+from imgcls.models.family import Arguments, Counts, OneOrMore, Part, Reference, Section
 
 AUTO = "auto"  # a value that follows `init`
 MOST_SIDE = 4096
@@ -18,33 +21,17 @@ MOST_SIDE = 4096
 Task = Literal["multiclass", "multilabel", "binary"]
 Precision = Literal["float32", "bfloat16"]
 Share = Annotated[float, Field(ge=0, le=1)]
-Part = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value,))
 OneOrPair = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value, value))
 CommaSeparated = BeforeValidator(lambda value: re.split(r"\s*,\s*", value) if isinstance(value, str) else value)
 Patterns = Annotated[tuple[str, ...], AfterValidator(lambda patterns: tuple(filter(None, patterns))), CommaSeparated]
 Size = Annotated[tuple[Count, Count], OneOrPair, AfterValidator(lambda size: _within_limit(size))]
-Counts = Annotated[tuple[Count, ...], OneOrMore, Field(min_length=1)]
-Reference = Annotated[str, Field(pattern=PATTERN)]
-Arguments = Annotated[dict[str, JsonValue] | None, BeforeValidator(lambda value: _as_json(value))]
 
 
 def _within_limit(size: tuple[int, int]) -> tuple[int, int]:
     if size[0] * size[1] > MOST_SIDE**2:
         raise ValueError(f"the limit is {MOST_SIDE}×{MOST_SIDE} pixels")
     return size
-
-
-def _as_json(value: Any) -> Any:
-    """Tuples become the lists that a run would read back."""
-    if isinstance(value, Mapping):
-        return {name: _as_json(each) for name, each in value.items()}
-    return list(map(_as_json, value)) if isinstance(value, list | tuple) else value
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 class SplitNames(Section):
@@ -64,6 +51,11 @@ class Preprocessing(Section):
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
     mean: Annotated[tuple[float, ...], OneOrMore] = (0.5,)
     deviation: Annotated[tuple[Positive, ...], OneOrMore] = (0.5,)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Of one image."""
+        return *self.image_size, self.channels
 
 
 class Data(Preprocessing):
@@ -117,45 +109,20 @@ class Augment(Section):
     arguments: Arguments = None
 
 
-class Model(Section):
-    """None leaves a key as `name` has it."""
-
+class _Named(Section):
     name: str = "resnet18"
-    widths: Counts | None = None
-    depths: Counts | None = None
-    block: Literal["basic", "bottleneck"] | Reference | None = None
-    stem: Literal["imagenet", "cifar"] | None = None
-    shortcut: Literal["project", "pad"] | None = None
-    zero_last_scale: bool | None = None
-    batch_norm: bool | None = None
-    hidden_width: Whole | None = None
-    patch_size: Count | None = None
-    width: Count | None = None
-    depth: Count | None = None
-    heads: Count | None = None
-    mlp_ratio: Positive | None = None
-    pool: Literal["token", "mean"] | None = None
-    positions: Literal["learned", "sincos"] | None = None
-    head: Literal["linear", "mlp", "svm", "naive_bayes"] | None = None
-    head_bias: float | None = None
-    dropout: Part | None = None
-    attention_dropout: Part | None = None
-    stochastic_depth: Part | None = None
-    arguments: Arguments = None
-    k: Annotated[int, Field(ge=1, le=10_000)] | None = None
-    metric: Literal["l1", "l2", "cosine"] | None = None
-    votes: Literal["uniform", "distance"] | None = None
-    index: Literal["exact", "approximate"] | None = None
-    probes: Count | None = None
-    cost: Positive | None = None
-    cell_size: Annotated[int, Field(ge=2)] | None = None
-    orientations: Count | None = None
-    keypoints: Literal["grid", "detected"] | None = None
-    grid_step: Count | None = None
-    words: Annotated[int, Field(ge=2)] | None = None
-    components: Annotated[int, Field(ge=1, le=128)] | None = None
-    gaussians: Count | None = None
-    pyramid: Counts | None = None
+
+
+def _model_keys() -> dict[str, Any]:
+    """Those of all families. None leaves a key as `name` has it."""
+    kinds: dict[str, dict[str, Any]] = {}
+    for family in FAMILIES.values():
+        for name, field in family.keys.model_fields.items():
+            kinds.setdefault(name, {})[repr(field.annotation)] = field.rebuild_annotation()
+    return {name: (functools.reduce(operator.or_, each.values()) | None, None) for name, each in kinds.items()}
+
+
+Model: Any = create_model("Model", __base__=_Named, __module__=__name__, **_model_keys())
 
 
 class Head(Section):
@@ -185,7 +152,7 @@ class Train(Section):
     patience: Count | None = None
 
     @property
-    def spreads(self) -> bool:
+    def is_sharded(self) -> bool:
         """Whether each device holds only a part of the state."""
         return self.strategy == "sharded"
 

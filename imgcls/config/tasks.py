@@ -1,8 +1,8 @@
 """The keys whose defaults and choices follow from the task."""
 
-from imgcls.config.code import is_reference
 from imgcls.config.schema import Config, Task
-from imgcls.errors import UserError, listing
+from imgcls.runtime.code import is_reference
+from imgcls.runtime.errors import UserError, listing
 
 # The first of each is the default.
 LOSSES = {"multiclass": ("softmax", "sigmoid"), "binary": ("sigmoid",), "multilabel": ("sigmoid",)}

@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from imgcls.config import code
 from imgcls.config.architectures import architecture
 from imgcls.config.schema import AUTO, KEYS, Config
 from imgcls.config.tasks import loss_and_metric
-from imgcls.errors import UserError
+from imgcls.runtime import code
+from imgcls.runtime.errors import UserError
 
 
 def check_key(key: str) -> None:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from imgcls import cache, cluster, progress
 from imgcls.data.dataset import Dataset, Split, Store
 from imgcls.data.images import FACTS, UnreadableError, check_depth, digest, examine, reading
 from imgcls.data.mapping import map_images
-from imgcls.errors import UserError
+from imgcls.runtime import cache, cluster, progress
+from imgcls.runtime.errors import UserError
 
 CACHE_FORMAT = 2
 SECONDS_BETWEEN_SAVES = 30

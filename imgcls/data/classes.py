@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from imgcls.errors import UserError, listing
+from imgcls.runtime.errors import UserError, listing
 
 
 class Class(NamedTuple):

@@ -5,9 +5,9 @@ import hashlib
 
 import numpy as np
 
-from imgcls import cache, progress
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.grouping import group
+from imgcls.runtime import cache, progress
 
 CACHE_FORMAT = 2  # changes with the rule of `group`
 WORTH_CACHING = 5000  # images

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from imgcls.data.neighbours import in_chunks, nearest_in_leaves
 from imgcls.data.signatures import SHAPE_LENGTH, colours, shapes
-from imgcls.parallel import threaded_map
+from imgcls.runtime.parallel import threaded_map
 
 View = Callable[[np.ndarray], np.ndarray]
 

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 
 from imgcls.data import tiff
 from imgcls.data.signatures import SIDE, SIGNATURE, signature
-from imgcls.errors import UserError, printable
+from imgcls.runtime.errors import UserError, printable
 
 Raw = bytes | np.ndarray | Image.Image
 

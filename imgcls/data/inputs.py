@@ -8,15 +8,15 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
-from imgcls import progress
 from imgcls.config import Preprocessing
 from imgcls.data.checks import SKIP_HINT
 from imgcls.data.images import Raw, UnreadableError, reading
 from imgcls.data.listing import images_below
 from imgcls.data.preprocessing import prepare
-from imgcls.errors import UserError
-from imgcls.files import PathLike, local_path
-from imgcls.parallel import threaded_map
+from imgcls.runtime import progress
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.files import PathLike, local_path
+from imgcls.runtime.parallel import threaded_map
 
 OneImage = PathLike | Image.Image | np.ndarray
 Images = OneImage | Iterable[OneImage]

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from imgcls.data.classes import Class
-from imgcls.errors import UserError
+from imgcls.runtime.errors import UserError
 
 
 def class_key(text: str) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from PIL import Image
 
 from imgcls.data.images import FORMATS
-from imgcls.errors import UserError
-from imgcls.files import PathLike
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.files import PathLike
 
 # The last two cannot be decoded. They are listed so that they are refused by name, not passed over.
 _SUFFIX = re.compile(r".\.(jp(e?g|e)|jfif|mpo|a?png|webp|avif|tiff?|bmp|dib|gif|p[pgbn]m|heic|heif|hif|jxl|jp2)$", re.I)

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from imgcls import cloud, workers
 from imgcls.data.dataset import Store
 from imgcls.data.images import Raw, UnreadableError, reading
 from imgcls.data.stores import Arrays
-from imgcls.parallel import READERS, cores, threaded_map
+from imgcls.runtime import cloud, workers
+from imgcls.runtime.parallel import READERS, cores, threaded_map
 
 Result = TypeVar("Result")
 

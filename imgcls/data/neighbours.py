@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from imgcls.parallel import threaded_map
+from imgcls.runtime.parallel import threaded_map
 
 TREES = 3
 LEAF_BITS = 9

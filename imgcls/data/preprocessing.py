@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from PIL import Image
 
-from imgcls import progress
 from imgcls.config import Preprocessing
 from imgcls.data.crops import central_boxes
 from imgcls.data.dataset import Split
 from imgcls.data.images import Raw, UnreadableError, decode
 from imgcls.data.mapping import map_images
+from imgcls.runtime import progress
 
 
 def prepare(raw: Raw, options: Preprocessing) -> np.ndarray:

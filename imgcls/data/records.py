@@ -9,9 +9,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from imgcls import cloud
 from imgcls.data.rows import Rows
-from imgcls.parallel import MOST_THREADS
+from imgcls.runtime import cloud
+from imgcls.runtime.parallel import MOST_THREADS
 
 BLOCK_SIZE = 64
 ALIGNMENT = 64  # bytes, at which TensorFlow takes an array without copying it under the GIL

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from imgcls.config import Data
 from imgcls.data.dataset import SPLITS, Dataset, Split
 from imgcls.data.images import digest
-from imgcls.errors import UserError, listing
+from imgcls.runtime.errors import UserError, listing
 
 _FREE, _TRAIN = -1, 0
 Earlier = Mapping[str, np.ndarray] | None  # by split, the digests of the images that are to stay in it

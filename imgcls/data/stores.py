@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from imgcls import files
 from imgcls.data.dataset import Dataset
+from imgcls.runtime import files
 
 
 @dataclasses.dataclass

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from imgcls import cache, cloud, files
 from imgcls.data.records import BLOCK_SIZE, Stretch, read_range
-from imgcls.errors import UserError
+from imgcls.runtime import cache, cloud, files
+from imgcls.runtime.errors import UserError
 
 INDEX_FORMAT = 2
 PIECE = 2**24  # bytes to a read, while indexing

@@ -12,7 +12,7 @@ import numpy as np
 from imgcls.data.dataset import Store
 from imgcls.data.listing import has_image_suffix, is_image, visible
 from imgcls.data.stores import Files
-from imgcls.errors import UserError, setting
+from imgcls.runtime.errors import UserError, setting
 
 
 class Entries(NamedTuple):

@@ -9,10 +9,10 @@ from scipy.special import expit, log_expit, log_softmax
 
 from imgcls.config import Task
 from imgcls.config.schema import Eval
-from imgcls.decisions import certainty, probabilities, true_labels
-from imgcls.errors import listing
-from imgcls.progress import say
-from imgcls.spec import Calibration, Spec, conformal_rank
+from imgcls.inference.decisions import certainty, probabilities, true_labels
+from imgcls.inference.spec import Calibration, Spec, conformal_rank
+from imgcls.runtime.errors import listing
+from imgcls.runtime.progress import say
 
 LEAST_EXAMPLES, LEAST_FOR_FOLDS = 50, 20  # for a temperature; for out-of-fold scores
 LEAST_OF_EACH_KIND = 5  # positives and negatives, for a label's threshold

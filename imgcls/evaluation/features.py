@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from imgcls import cache, cluster, progress
-from imgcls.classifier import Classifier, encoder_variables, weights_digest
-from imgcls.config.architectures import PIXELS, encoder_of, is_baseline
 from imgcls.data.dataset import Split
-from imgcls.sharing import is_sharing, shared
+from imgcls.inference.classifier import Classifier, encoder_variables, weights_digest
+from imgcls.models import PIXELS, encoder_of, is_baseline
+from imgcls.runtime import cache, cluster, progress
+from imgcls.runtime.sharing import is_sharing, shared
 
 CACHE_FORMAT = 3
 CHUNK = 2048  # the least images to a file of the cache: as much work as an interruption can lose

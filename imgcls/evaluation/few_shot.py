@@ -9,8 +9,8 @@ from scipy.special import stdtrit
 from imgcls.config.schema import FewShot
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.splitting import units
-from imgcls.errors import UserError, listing
-from imgcls.progress import say
+from imgcls.runtime.errors import UserError, listing
+from imgcls.runtime.progress import say
 
 PROBE_DRAWS, EPISODES = 10, 600
 QUERIES = 15  # of each class in an episode

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.special import log_expit, log_softmax
 
-from imgcls.summaries import Metrics, positive_figures
+from imgcls.evaluation.summaries import Metrics, positive_figures
 
 Batches = Iterable[tuple[np.ndarray, np.ndarray]]
 

@@ -5,16 +5,15 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from imgcls import progress
-from imgcls.classifier import Classifier
-from imgcls.config import code
 from imgcls.config.schema import Eval
 from imgcls.data.dataset import Split
-from imgcls.decisions import is_right, offsets, probabilities
-from imgcls.errors import UserError, listing
 from imgcls.evaluation.metrics import Metrics, multilabel_metrics, single_label_metrics
-from imgcls.spec import Spec
-from imgcls.summaries import of_the_positive
+from imgcls.evaluation.summaries import of_the_positive
+from imgcls.inference.classifier import Classifier
+from imgcls.inference.decisions import is_right, offsets, probabilities
+from imgcls.inference.spec import Spec
+from imgcls.runtime import code, progress
+from imgcls.runtime.errors import UserError, listing
 
 TAKEN_NAMES = (
     "top[1-5]|loss|ece|precision|recall|f1|balanced_accuracy|roc_auc|pr_auc|map|exact_match|"

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from imgcls.classifier import Classifier
 from imgcls.data.preprocessing import resized
-from imgcls.errors import UserError
-from imgcls.parallel import threaded_map
+from imgcls.inference.classifier import Classifier
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.parallel import threaded_map
 
 STEPS = 3  # that a window takes to move by its own length
 MOST_WINDOWS = 5000

@@ -1,72 +1,55 @@
-"""Flax modules. Each maps normalised images `[batch, height, width, channels]` to an Output."""
+"""The families of models. Each is a folder with its keys and variants, which need no JAX, and its `module.py`."""
 
-import json
-from collections.abc import Callable, Mapping
-from typing import Any
+import importlib
+import re
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
-from flax.traverse_util import flatten_dict, unflatten_dict
+from imgcls.models.baselines import BASELINES
+from imgcls.models.family import Architecture, Family, Json, Size
+from imgcls.runtime.code import is_reference
+from imgcls.runtime.errors import UserError, suggestion
 
-from imgcls.config import Preprocessing
-from imgcls.models.alexnet import AlexNet
-from imgcls.models.cnn import CNN
-from imgcls.models.custom import Custom
-from imgcls.models.googlenet import GoogLeNet
-from imgcls.models.layers import Network, Output
-from imgcls.models.linear import Linear
-from imgcls.models.quicknet import QuickNet
-from imgcls.models.resnet import ResNet
-from imgcls.models.vgg import VGG
-from imgcls.models.vit import ViT
+NETWORKS = ("linear", "cnn", "quicknet", "alexnet", "vgg", "googlenet", "resnet", "vit", "mixer", "custom")
 
-__all__ = ["Network", "Output", "build", "for_any_batch", "initial_variables"]
-
-FAMILIES: dict[str, type[Network]] = {
-    "linear": Linear,
-    "cnn": CNN,
-    "quicknet": QuickNet,
-    "alexnet": AlexNet,
-    "vgg": VGG,
-    "googlenet": GoogLeNet,
-    "resnet": ResNet,
-    "vit": ViT,
-    "custom": Custom,
-}
+FAMILIES: dict[str, Family] = {
+    name: importlib.import_module(f"{__name__}.{name}").FAMILY for name in NETWORKS
+} | BASELINES
+PIXELS = {"family": "pixels"}  # what a kNN compares if it has no `init`
+_PIXELS = Family(FAMILIES["linear"].keys, {}, any_image_size=True, features_are_pixels=True)
 
 
-def build(
-    architecture: Mapping[str, Any], outputs: int, precision: str = "float32", rematerialise: bool = False
-) -> Network:
-    """The module for an architecture as `imgcls.config.architecture` gives it, or as JSON kept it."""
-    arguments: dict[str, Any] = {
-        key: tuple(value) if isinstance(value, list) else value for key, value in architecture.items()
-    }
-    if "arguments" in arguments:
-        arguments["arguments"] = json.dumps(arguments["arguments"])  # a module's fields must be hashable
-    family = FAMILIES[str(arguments.pop("family"))]
-    return family(outputs=outputs, dtype=jnp.dtype(precision), rematerialise=rematerialise, **arguments)
+def family_of(architecture: Json) -> Family:
+    return _PIXELS if architecture == PIXELS else FAMILIES[architecture["family"]]
 
 
-def initial_variables(network: Network, pixels: Preprocessing, seed: jax.Array | int) -> dict[str, Any]:
-    """Plain arrays in every collection. What a module only sows is no variable to keep."""
-    images = jnp.zeros((1, *pixels.image_size, pixels.channels))
-    drawn = flatten_dict(nn.meta.unbox(network.init(jax.random.split(jax.random.key(seed))[0], images)))
-    kept = {path: jnp.asarray(value) for path, value in drawn.items() if not isinstance(value, tuple)}
-    return {"params": {}, "batch_stats": {}} | unflatten_dict(kept)
+def with_defaults(family: str, arguments: Json) -> Architecture:
+    """The architecture of these arguments, with the family's defaults for the others."""
+    fields = FAMILIES[family].keys.model_fields.items()
+    defaults = {name: field.default for name, field in fields if not field.is_required() and field.default is not None}
+    return {"family": family, **arguments, **{key: value for key, value in defaults.items() if key not in arguments}}
 
 
-def for_any_batch(apply: Callable[[Any, jax.Array], Any]) -> Callable[[Any, jax.Array], Any]:
-    """For a batch of symbolic size. A user's module that needs the size as a number is mapped over single images."""
+def named(name: str) -> Architecture:
+    """What a `model.name` stands for."""
+    if is_reference(name):
+        return with_defaults("custom", {"module": name})
+    homes = {variant: family for family, each in FAMILIES.items() for variant in each.variants}
+    patched = re.fullmatch(r"(\w+_patch)([1-9][0-9]*)", name)
+    variant, patch = (f"{patched[1]}16", {"patch_size": int(patched[2])}) if patched else (name, {})
+    if variant not in homes:
+        raise UserError(f"model.name: there is no model {name!r}. {suggestion(name, homes)}")
+    return with_defaults(homes[variant], {**FAMILIES[homes[variant]].variants[variant], **patch})
 
-    def one(variables: Any, image: jax.Array) -> Any:
-        return jax.tree.map(lambda batch: batch[0], apply(variables, image[None]))
 
-    def whole(variables: Any, images: jax.Array) -> Any:
-        try:
-            return apply(variables, images)
-        except (TypeError, ValueError, IndexError):
-            return jax.vmap(one, (None, 0))(variables, images)
+def is_baseline(architecture: Json) -> bool:
+    return architecture["family"] in BASELINES
 
-    return whole
+
+def encoder_of(architecture: Json) -> Architecture:
+    """The part of an architecture that decides its features."""
+    head_keys = ("head", "cost") if is_baseline(architecture) else ()
+    return architecture.get("encoder") or {key: value for key, value in architecture.items() if key not in head_keys}
+
+
+def resizable(architecture: Json, image_size: Size) -> Architecture:
+    """An architecture that keeps the weights that it has at `image_size`, at any other."""
+    return {**family_of(architecture).made_for(architecture, image_size), **architecture}

@@ -6,8 +6,9 @@ from typing import Any
 import jax
 from jax.extend.core import Jaxpr, Literal
 
-from imgcls import devices
-from imgcls.models import Network, for_any_batch
+from imgcls.models.building import for_any_batch
+from imgcls.models.layers import Network
+from imgcls.runtime import devices
 
 
 def count_flops(network: Network, variables: Any, image: tuple[int, ...], learning: Any) -> int:

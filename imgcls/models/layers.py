@@ -1,6 +1,6 @@
 """Layers that the families share. They compute in the type of their input; weights stay float32."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from imgcls.devices import pmap_axis
-from imgcls.errors import UserError
 from imgcls.models import cpu
 from imgcls.models.normalisation import BatchNorm
+from imgcls.runtime.devices import pmap_axis
+from imgcls.runtime.errors import UserError
 
 HE_NORMAL = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 LECUN_NORMAL = nn.initializers.lecun_normal()
@@ -21,17 +21,22 @@ LECUN_NORMAL = nn.initializers.lecun_normal()
 class Output(NamedTuple):
     logits: Array  # [batch, outputs], float32
     features: Array  # [batch, width], float32: what the head reads
+    intermediates: dict[str, Array]  # by name, in the network's precision
+
+
+Stages = Iterator[tuple[str, Array]]
 
 
 class Network(nn.Module):
-    """A family gives `features`; the linear head on top of them is the same for all. With 0 outputs, it has none."""
+    """A family gives its `stages`; the linear head on top of them is the same for all. With 0 outputs, it has none."""
 
     outputs: int
     head_bias: float
     dtype: DTypeLike
     rematerialise: bool
 
-    def features(self, x: Array, train: bool) -> Array:
+    def stages(self, x: Array, train: bool) -> Stages:
+        """Each result that is worth a name, in turn. The last is `features`."""
         raise NotImplementedError
 
     def head_initializer(self) -> nn.initializers.Initializer:
@@ -43,13 +48,15 @@ class Network(nn.Module):
         return nn.remat(block, static_argnums=static) if self.rematerialise else block
 
     @nn.compact
-    def __call__(self, images: Array, train: bool = False) -> Output:
-        features = self.features(images.astype(self.dtype), train).astype(jnp.float32)
+    def __call__(self, images: Array, train: bool = False, **requests: bool) -> Output:
+        """`requests` ask for intermediates that cost extra, such as a ViT's `attention_maps=True`."""
+        found = dict(self.stages(images.astype(self.dtype), train, **requests))
+        features = found.pop("features").astype(jnp.float32)
         if not self.outputs:
-            return Output(features[:, :0], features)
+            return Output(features[:, :0], features, found)
         bias = nn.initializers.constant(self.head_bias)
         head = nn.Dense(self.outputs, kernel_init=self.head_initializer(), bias_init=bias, name="head")
-        return Output(head(features), features)
+        return Output(head(features), features, found)
 
 
 def convolve(
@@ -77,6 +84,10 @@ def batch_norm(x: Array, train: bool, name: str, scale: float | None = 1.0, epsi
             "Raise train.batch_size or data.image_size, or lower train.accumulate."
         )
     return BatchNorm(epsilon, scale, name=name)(x, use_running_average=not train)
+
+
+def layer_norm(x: Array, epsilon: float, name: str) -> Array:
+    return nn.LayerNorm(epsilon=epsilon, dtype=x.dtype, name=name)(x)
 
 
 def gelu(x: Array) -> Array:

@@ -5,17 +5,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from imgcls.devices import pmap_axis
+from imgcls.runtime.devices import pmap_axis
 
 
 class BatchNorm(nn.Module):
     """As one multiplication and addition. Flax's subtracts the mean first, and its gradient keeps that copy too.
 
-    In training, `batch_stats` receives this batch's statistics alone: the step averages them.
+    In training, `batch_stats` receives running statistics. Our step sets the `momentum` to 0, and averages them itself.
     """
 
     epsilon: float
     scale: float | None  # at the start; None for neither a scale nor a bias to learn
+    momentum: float = 0.9
 
     @nn.compact
     def __call__(self, x: Array, *, use_running_average: bool) -> Array:
@@ -29,7 +30,10 @@ class BatchNorm(nn.Module):
                 mean, square = jax.lax.pmean((mean, square), axis)
             variance = jnp.maximum(square - mean * mean, 0)
             if not self.is_initializing():
-                stored_mean.value, stored_variance.value = mean, variance
+                for stored, latest in ((stored_mean, mean), (stored_variance, variance)):
+                    stored.value = (
+                        self.momentum * stored.value + (1 - self.momentum) * latest if self.momentum else latest
+                    )
         factor, bias = jax.lax.rsqrt(variance + self.epsilon), jnp.zeros(shape)
         if self.scale is not None:
             factor *= self.param("scale", nn.initializers.constant(self.scale), shape)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from imgcls.errors import UserError
+from imgcls.runtime.errors import UserError
 
 PREFIX = "hf:"
 

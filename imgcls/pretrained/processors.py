@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from imgcls.config import Preprocessing
-from imgcls.errors import UserError
+from imgcls.runtime.errors import UserError
 
 _CLIP = {"image_mean": [0.48145466, 0.4578275, 0.40821073], "image_std": [0.26862954, 0.26130258, 0.27577711]}
 _DEFAULTS: dict[str, dict[str, Any]] = {

@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from imgcls.errors import UserError
-from imgcls.files import read_json
+from imgcls.inference.spec import Spec
 from imgcls.pretrained import hub, timm, transformers
 from imgcls.pretrained.weights import INDEX, from_pytorch, read_tensors, weight_files
-from imgcls.spec import Spec
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.files import read_json
 
 
 def is_published(config: Any) -> bool:
@@ -25,7 +25,7 @@ def fetch(model: str) -> Path:
     folder = described.parent
     with naming(model):
         config = _config(folder)
-        (timm.describe if "architecture" in config else transformers.check)(config)
+        (timm.describe if "architecture" in config else transformers.architecture_of)(config)
     if "architecture" not in config:
         hub.download(model, "preprocessor_config.json", folder.name)
     if not weight_files(folder) and not hub.download(model, "model.safetensors", folder.name):
@@ -40,7 +40,7 @@ def read_published(folder: Path) -> tuple[Spec, Any]:
     if "architecture" in config:
         (spec, names), tensors = timm.describe(config), read_tensors(folder)
     else:
-        transformers.check(config)
+        transformers.architecture_of(config)
         tensors = read_tensors(folder)
         spec, names = transformers.describe(config, read_json(folder / "preprocessor_config.json"), tensors)
     return spec, from_pytorch(tensors, names, spec)

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from imgcls.errors import UserError, listing
-from imgcls.files import read_json
-from imgcls.spec import Spec
+from imgcls.inference.spec import Spec
+from imgcls.models.family import Names
+from imgcls.runtime.errors import UserError, listing
+from imgcls.runtime.files import read_json
 
 Tensors = dict[str, np.ndarray]
-# From a pattern for one of our modules or bare parameters to its name in a checkpoint, or to several to join.
-Names = Mapping[str, str | tuple[str, ...]]
 
 INDEX = "model.safetensors.index.json"
 _LEAVES = {"kernel": "weight", "scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
@@ -43,7 +42,7 @@ def read_tensors(folder: Path) -> Tensors:
 def from_pytorch(tensors: Tensors, names: Names, spec: Spec) -> Any:
     from flax.traverse_util import flatten_dict
 
-    from imgcls.classifier import variable_shapes
+    from imgcls.inference.classifier import variable_shapes
 
     unused = {name for name in tensors if not name.endswith(_TRAINING_ONLY)}
     converted = {}
@@ -61,7 +60,7 @@ def filled(tensors: Tensors, spec: Spec) -> Any:
     """Variables from tensors under our own names, such as `params/head/kernel`."""
     from flax.traverse_util import flatten_dict
 
-    from imgcls.classifier import variable_shapes
+    from imgcls.inference.classifier import variable_shapes
 
     shapes = flatten_dict(tree := variable_shapes(spec), sep="/")
     if unused := sorted(tensors.keys() - shapes.keys()):

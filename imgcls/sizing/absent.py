@@ -5,8 +5,8 @@ import numpy as np
 from jax.experimental import topologies
 from jax.experimental.compilation_cache import compilation_cache
 
-from imgcls import devices
-from imgcls.errors import UserError
+from imgcls.runtime import devices
+from imgcls.runtime.errors import UserError
 from imgcls.sizing.hardware import GPU, Machines
 
 IS_RECENT = jax.__version_info__ >= (0, 11)  # XLA's description of a GPU, and what it does without one, changed

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 
-from imgcls.errors import UserError, suggestion
+from imgcls.runtime.errors import UserError, suggestion
 
 GPUS_A_HOST = 8
 MOST_GPUS = 4096

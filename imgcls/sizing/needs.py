@@ -5,9 +5,9 @@ from typing import Any
 
 import jax
 
-from imgcls import devices
-from imgcls.classifier import network_inference
 from imgcls.data.preprocessing import megabytes
+from imgcls.inference.classifier import network_inference
+from imgcls.runtime import devices
 from imgcls.sizing import programs
 from imgcls.sizing.absent import compiled
 from imgcls.sizing.hardware import Machines
@@ -34,7 +34,7 @@ def needs(job: Job, machines: Machines, step: jax.stages.Compiled | None) -> dic
     total = gigabytes["state"] + gigabytes["input"] + max(gigabytes["step"], gigabytes["evaluation"])
     available = machines.gpu.memory / 1e9 * float(os.environ.get(MEMORY_SHARE) or USUAL_SHARE)
     program = programs.instructions(step) if step else []
-    is_fused = job.spec.architecture["family"] == "vit" and job.config.train.precision == "bfloat16"
+    is_fused = job.spec.family.has_attention and job.config.train.precision == "bfloat16"
     return {
         "device": machines.gpu.name,
         "devices": machines.count,
@@ -79,14 +79,14 @@ def _advice(job: Job, machines: Machines, gigabytes: dict[str, float], total: fl
     """Only keys that lower a part which is too large."""
     train, advice = job.config.train, []
     room, each = available - gigabytes["state"] - gigabytes["input"], job.learner.batch_size // machines.count
-    if not train.spreads and gigabytes["state"] > available / 10:
+    if not train.is_sharded and gigabytes["state"] > available / 10:
         where = "its devices" if machines.count > 1 else "several devices, if you have them"
         advice.append(f"train.strategy=sharded divides the {gigabytes['state']:.1f} GB of state among {where}.")
     if gigabytes["step"] > room:
         enough = train.accumulate * gigabytes["step"] / room if room > 0 else each
         if parts := [n for n in range(train.accumulate + 1, each + 1) if each % n == 0 and n >= min(enough, each)]:
             advice.append(f"train.accumulate={parts[0]} computes the same batch in {parts[0]} parts.")
-        if not train.rematerialise and job.spec.architecture["family"] in ("resnet", "vit"):
+        if not train.rematerialise and job.spec.family.rematerialises:
             advice.append("train.rematerialise=true keeps only each block's input, and computes the rest again.")
         if train.precision == "float32":
             advice.append("train.precision=bfloat16 halves the activations.")

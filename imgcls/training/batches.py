@@ -13,14 +13,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from imgcls import devices
 from imgcls.augment.geometry import flip_if
 from imgcls.config import Config, Preprocessing
 from imgcls.data.dataset import Split
 from imgcls.data.order import alternate_flips, batch_order
 from imgcls.data.preprocessing import megabytes, prepared_array
-from imgcls.parallel import ahead
-from imgcls.sharing import is_sharing, shared
+from imgcls.runtime import devices
+from imgcls.runtime.parallel import ahead
+from imgcls.runtime.sharing import is_sharing, shared
 from imgcls.training.step import Batch
 from imgcls.training.targets import targets_of
 

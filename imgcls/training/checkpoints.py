@@ -15,10 +15,10 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
-from imgcls import cloud, cluster
-from imgcls.errors import LASTING_ERRORS, DivergedError, UserError
-from imgcls.files import read_json, write_json
-from imgcls.progress import say
+from imgcls.runtime import cloud, cluster
+from imgcls.runtime.errors import LASTING_ERRORS, DivergedError, UserError
+from imgcls.runtime.files import read_json, write_json
+from imgcls.runtime.progress import say
 from imgcls.training.progress import Progress
 from imgcls.training.step import State
 

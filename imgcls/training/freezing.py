@@ -8,8 +8,8 @@ from typing import Any
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from imgcls.config import Optim
-from imgcls.errors import UserError, listing
-from imgcls.models.custom import OWN
+from imgcls.models.custom.module import OWN
+from imgcls.runtime.errors import UserError, listing
 
 Path = tuple[Any, ...]
 

@@ -13,15 +13,17 @@ import numpy as np
 import psutil
 from flax.traverse_util import flatten_dict
 
-from imgcls import devices, models
-from imgcls.config import Config, Preprocessing, architecture, code
-from imgcls.config.architectures import resizable
+from imgcls.config import Config, Preprocessing, architecture
 from imgcls.config.tasks import loss_and_metric
 from imgcls.data.dataset import Dataset, Split
-from imgcls.errors import UserError
-from imgcls.progress import say
-from imgcls.sharing import shared
-from imgcls.spec import Spec
+from imgcls.inference.spec import Spec
+from imgcls.models import resizable
+from imgcls.models.building import build
+from imgcls.models.layers import Network
+from imgcls.runtime import code, devices
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.progress import say
+from imgcls.runtime.sharing import shared
 from imgcls.training.freezing import Path, frozen_paths, layer_numbers
 from imgcls.training.losses import chosen_loss, class_weights
 from imgcls.training.optimizers import make_optimizer, make_schedule
@@ -133,7 +135,7 @@ def _learner(
     is_former: bool,
 ) -> Learner:
     options = config.train
-    network = models.build(spec.architecture, spec.outputs, options.precision, options.rematerialise)
+    network = build(spec.architecture, spec.outputs, options.precision, options.rematerialise)
     for size in (*(options.early_sizes or ()), config.training_size):  # each may be too small for the network
         shapes, norms = _traced(network, (batch_size // options.accumulate, *size, config.data.channels), steps > 0)
     parameters = {path[1:]: shape for path, shape in shapes.items() if path[0] == "params"}
@@ -156,7 +158,7 @@ def _learner(
 
 
 def _traced(
-    network: models.Network, batch: tuple[int, ...], train: bool
+    network: Network, batch: tuple[int, ...], train: bool
 ) -> tuple[dict[Path, tuple[int, ...]], frozenset[Path]]:
     """The variables' shapes in the order of their use, which a pytree would lose; and the paths of the BatchNorms."""
     shapes, norms = {}, set[Path]()

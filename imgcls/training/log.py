@@ -12,7 +12,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.summary import scalar
 
-from imgcls import cloud, cluster, files
+from imgcls.runtime import cloud, cluster, files
 
 LINES = "metrics.jsonl"
 SECONDS_BETWEEN_UPLOADS = 30

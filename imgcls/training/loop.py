@@ -13,14 +13,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from imgcls import cluster, devices, stopping
-from imgcls.classifier import weights_digest
-from imgcls.errors import DivergedError, UserError
 from imgcls.evaluation.few_shot import Trials
-from imgcls.progress import Advance, say, track
+from imgcls.inference.classifier import weights_digest
+from imgcls.runtime import cluster, devices, stopping
+from imgcls.runtime.errors import DivergedError, UserError
+from imgcls.runtime.progress import Advance, say, track
 from imgcls.training.batches import batches, is_resident, stages
 from imgcls.training.checkpoints import Checkpoints, read_arrays, read_latest
-from imgcls.training.examiner import Examiner
+from imgcls.training.evaluator import Evaluator
 from imgcls.training.job import Job
 from imgcls.training.log import Log, open_log
 from imgcls.training.meter import Meter
@@ -54,7 +54,7 @@ def resume(job: Job, workdir: Path) -> tuple[Progress, State] | None:
         assert found
         say(f"The best checkpoint, of step {found[0].served_step:,}, cannot be read. The best is chosen anew.")
         found[0].best_step, found[0].best_validation, found[0].evaluations_since_best = None, None, 0
-    return found and (found[0], devices.place(found[1], job.config.train.spreads))
+    return found and (found[0], devices.place(found[1], job.config.train.is_sharded))
 
 
 def fit(
@@ -66,13 +66,13 @@ def fit(
 ) -> Progress:
     """Go on from what is `saved`. Without that, `start` gives the first variables of a run with `init`."""
     devices.connect()
-    progress, examiner = saved[0] if saved else Progress(), Examiner(job, few_shot)
+    progress, evaluator = saved[0] if saved else Progress(), Evaluator(job, few_shot)
     checkpoints = Checkpoints(workdir / "checkpoints", progress if saved else None)
     logged = progress.step - (progress.unreviewed is not None) if saved else -1
     with open_log(workdir, logged) as log:
         meter = Meter(job.config.train.precision)  # which times the devices, before a save keeps them busy
         saves, began = SaveSchedule(job.config.checkpoint, progress.step), time.monotonic() - progress.seconds
-        loop = _Loop(job, workdir, progress, examiner, checkpoints, log, meter, saves, began)
+        loop = _Loop(job, workdir, progress, evaluator, checkpoints, log, meter, saves, began)
         try:
             state = saved[1] if saved else loop.begin(start)
             if not progress.finished:
@@ -93,7 +93,7 @@ class _Loop:
     job: Job
     workdir: Path
     progress: Progress
-    examiner: Examiner
+    evaluator: Evaluator
     checkpoints: Checkpoints
     log: Log
     meter: Meter
@@ -107,8 +107,10 @@ class _Loop:
             return initial(np.uint32(self.job.config.seed))
         variables, progress.head, validation = start()
         salt = np.uint32(int(weights_digest(variables)[:8], 16))  # or a new head would be the one that init began with
-        state = initial(np.uint32(self.job.config.seed), devices.place(variables, self.job.config.train.spreads), salt)
-        if scores := self.examiner.examine_start(state, progress, validation):
+        state = initial(
+            np.uint32(self.job.config.seed), devices.place(variables, self.job.config.train.is_sharded), salt
+        )
+        if scores := self.evaluator.evaluate_start(state, progress, validation):
             self.log.write(0, scores)
         progress.finished = self.job.steps == 0
         self.save(state)  # from here on the run needs nothing of `init`
@@ -124,7 +126,7 @@ class _Loop:
             first = next(stream)
             step, remaining = self._compiled_step(steps), itertools.chain([first], stream)
             cluster.gather()  # a step may connect further groups of devices, which must not wait long for a slow host
-            self.examiner.warm_up(state)
+            self.evaluator.warm_up(state)
             with track("Training", job.steps, progress.step) as advance, stopping.unsaved_work():
                 try:
                     while not progress.finished:
@@ -158,7 +160,7 @@ class _Loop:
 
     def _steps_to_a_pause(self, pauses: list[int]) -> int:
         job, start = self.job, self.progress.step
-        periods = [job.config.log.every_steps, *self.examiner.periods]
+        periods = [job.config.log.every_steps, *self.evaluator.periods]
         ends = [
             job.steps,
             *self.saves.pauses(start),
@@ -199,7 +201,7 @@ class _Loop:
         job, progress = self.job, self.progress
         stopping.stop_if_due()
         self.checkpoints.check()
-        scores = self.examiner.examine(state, progress)
+        scores = self.evaluator.evaluate(state, progress)
         metrics, progress.unreviewed = progress.unreviewed or {}, None
         progress.finished |= progress.step == job.steps
         if scores or progress.finished or progress.step % job.config.log.every_steps == 0:
@@ -218,7 +220,7 @@ class _Loop:
         self.progress.seconds = time.monotonic() - self.began
         self.log.flush()
         if self.held_best and self.held_best[1].step == self.progress.best_step != self.progress.step:
-            self.checkpoints.save(devices.place(self.held_best[0], self.job.config.train.spreads), self.held_best[1])
+            self.checkpoints.save(devices.place(self.held_best[0], self.job.config.train.is_sharded), self.held_best[1])
         self.checkpoints.save(state, self.progress)
         self.saves.restart(self.progress.step)
         self.held_best = None

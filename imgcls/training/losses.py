@@ -7,11 +7,12 @@ import numpy as np
 import optax
 from jax import Array
 
-from imgcls.config import Task, code
+from imgcls.config import Task
 from imgcls.config.schema import Train
 from imgcls.data.classes import Class
 from imgcls.data.dataset import Split
-from imgcls.errors import UserError, suggestion
+from imgcls.runtime import code
+from imgcls.runtime.errors import UserError, suggestion
 
 LossFunction = Callable[[Array, Array], Array]
 

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import optax
 from flax.traverse_util import path_aware_map
 
-from imgcls.config import Optim, code
+from imgcls.config import Optim
+from imgcls.runtime import code
 from imgcls.training.freezing import Path, matching
 
 

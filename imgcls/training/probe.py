@@ -10,10 +10,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
-from imgcls.classifier import as_scores
 from imgcls.data.dataset import Split
-from imgcls.evaluation import Metrics, judge, merit
-from imgcls.progress import say
+from imgcls.evaluation.scoring import judge, merit
+from imgcls.evaluation.summaries import Metrics
+from imgcls.inference.classifier import as_scores
+from imgcls.runtime.progress import say
 from imgcls.training.job import Job
 from imgcls.training.losses import LossFunction, chosen_loss, class_weights
 

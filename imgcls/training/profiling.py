@@ -7,8 +7,8 @@ from pathlib import Path
 
 import jax
 
-from imgcls import cluster, files
-from imgcls.progress import say
+from imgcls.runtime import cluster, files
+from imgcls.runtime.progress import say
 
 STEPS_BEFORE = 3  # which are slower than the rest
 

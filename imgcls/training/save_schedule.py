@@ -3,8 +3,8 @@
 import math
 import time
 
-from imgcls import cluster
 from imgcls.config.schema import Checkpoint
+from imgcls.runtime import cluster
 
 
 class SaveSchedule:

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from imgcls.classifier import variable_shapes
 from imgcls.config import Config
-from imgcls.errors import UserError
-from imgcls.progress import say
-from imgcls.spec import Spec
+from imgcls.inference.classifier import variable_shapes
+from imgcls.inference.spec import Spec
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.progress import say
 from imgcls.training.checkpoints import read_arrays, read_latest
 from imgcls.training.progress import Progress
 

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
-from imgcls.devices import BATCH_AXIS, pmap_axis
 from imgcls.models.normalisation import BatchNorm
+from imgcls.runtime.devices import BATCH_AXIS, pmap_axis
 from imgcls.training.freezing import Path
 
 HALF = 2**16  # of a 32-bit whole number
@@ -34,7 +34,7 @@ def running_average(average: Any, latest: Any, decay: float, count: Array) -> An
 
 
 def batch_norms(frozen: frozenset[Path], found: set[Path] | None = None) -> contextlib.AbstractContextManager[Any]:
-    """Within it, Flax's BatchNorm works as ours does, and a frozen one as in evaluation. `found` gets their paths."""
+    """Within it, a BatchNorm stores its batch's statistics, and a frozen one only reads. `found` gets their paths."""
 
     def intercept(method: Any, arguments: Any, keywords: dict[str, Any], context: Any) -> Any:
         layer = context.module
@@ -42,10 +42,11 @@ def batch_norms(frozen: frozenset[Path], found: set[Path] | None = None) -> cont
             is_frozen = (*layer.path, "mean") in frozen
             if found is not None:
                 found.add(layer.path)
+            object.__setattr__(layer, "momentum", 0.0)
             if isinstance(layer, nn.BatchNorm):
                 mode = {"use_running_average": None} if is_frozen else {}
                 axis = pmap_axis() if layer.axis_name in (None, BATCH_AXIS) else layer.axis_name
-                for name, value in ({"momentum": 0.0, "axis_name": axis} | mode).items():
+                for name, value in ({"axis_name": axis} | mode).items():
                     object.__setattr__(layer, name, value)
             if is_frozen:
                 arguments, keywords = arguments[:1], keywords | {"use_running_average": True}

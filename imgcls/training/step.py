@@ -11,11 +11,12 @@ import optax
 from flax.traverse_util import path_aware_map
 from jax import Array
 
-from imgcls import compiling, devices
 from imgcls.augment import augment_batch
 from imgcls.config import Config
-from imgcls.models import Network, initial_variables
+from imgcls.models.building import initial_variables
 from imgcls.models.flops import count_flops
+from imgcls.models.layers import Network
+from imgcls.runtime import compiling, devices
 from imgcls.training.freezing import Path, overlaid, without
 from imgcls.training.losses import LossFunction
 from imgcls.training.statistics import batch_norms, reported, running_average, updated
@@ -88,7 +89,9 @@ class Learner:
 
     def state_layout(self) -> Any:
         with devices.building_for(self.target):
-            return devices.layout(self.state_shapes, spread=True) if self.config.train.spreads else devices.replicated()
+            return (
+                devices.layout(self.state_shapes, spread=True) if self.config.train.is_sharded else devices.replicated()
+            )
 
     def jitted_step(self) -> Any:
         layouts = self.state_layout(), jax.NamedSharding(self.target.mesh, jax.P())
@@ -99,7 +102,7 @@ class Learner:
         with devices.building_for(self.target):
             count, shapes = devices.padded_size(self.batch_size, self.config.augment.group_size), self.state_shapes
             rows = functools.partial(jax.ShapeDtypeStruct, sharding=devices.by_example())
-            layout = devices.layout(shapes, self.config.train.spreads)
+            layout = devices.layout(shapes, self.config.train.is_sharded)
             scalar = jax.ShapeDtypeStruct((), "float32", sharding=devices.replicated())
         images: Any = rows((count, *size, self.config.data.channels), "uint8")
         return (
@@ -116,7 +119,7 @@ class Learner:
 
     def initial_state(self, seed: Array, given: Any = None, salt: Array | int = 0) -> State:
         """`given` holds variables to start from. The others are drawn, by the seed and the `salt`."""
-        drawn = initial_variables(self.network, self.config.data, seed ^ salt)
+        drawn = initial_variables(self.network, self.config.data.shape, seed ^ salt)
         if self.config.head.start == "zeros":
             drawn["params"]["head"]["kernel"] *= 0
         variables = {name: overlaid(tree, (given or {}).get(name, {})) for name, tree in drawn.items()}
@@ -155,7 +158,9 @@ class Learner:
         free = {name: without(tree, self.frozen) for name, tree in variables.items()}
         return free.pop("params"), free
 
-    def _means(self, loss_of: LossFunction, variables: Any, key: Array, images: Array, targets: Array) -> Any:
+    def _loss_and_gradients(
+        self, loss_of: LossFunction, variables: Any, key: Array, images: Array, targets: Array
+    ) -> Any:
         """The loss, the report of the statistics, and the gradients."""
         free, rest = self._free(variables)
         keys = {"dropout": key, "params": jax.random.fold_in(key, 1)}  # Flax draws all other streams from the second
@@ -171,9 +176,9 @@ class Learner:
         return loss, statistics, gradients
 
     def _accumulate(self, loss: LossFunction, variables: Any, key: Array, images: Array, targets: Array) -> Any:
-        """`_means`, averaged over the parts of the batch."""
+        """`_loss_and_gradients`, averaged over the parts of the batch."""
         parts = self.config.train.accumulate
-        means = STRATEGIES[self.config.train.strategy](functools.partial(self._means, loss))
+        means = STRATEGIES[self.config.train.strategy](functools.partial(self._loss_and_gradients, loss))
 
         def add_part(total: Any, part: tuple[Array, ...]) -> tuple[Any, None]:
             return optax.tree.add_scale(total, 1 / parts, means(variables, *part)), None

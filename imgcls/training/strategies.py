@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax import Array, P
 
-from imgcls import devices
+from imgcls.runtime import devices
 
 # From variables, a key, images and targets to a pytree of means over the examples.
 Means = Callable[[Any, Array, Array, Array], Any]

@@ -4,18 +4,18 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from flax.traverse_util import flatten_dict
 
-from imgcls import cluster, devices
-from imgcls.classifier import from_network, variable_shapes
-from imgcls.config.architectures import resizable
 from imgcls.data.classes import same_classes
-from imgcls.errors import UserError
-from imgcls.evaluation import Metrics
 from imgcls.evaluation.features import features_of
-from imgcls.progress import say
-from imgcls.spec import Spec
+from imgcls.evaluation.summaries import Metrics
+from imgcls.inference.classifier import from_network, variable_shapes
+from imgcls.inference.spec import Spec
+from imgcls.models import resizable
+from imgcls.models.building import initial_variables
+from imgcls.runtime import cluster, devices
+from imgcls.runtime.progress import say
 from imgcls.training.job import Job
+from imgcls.training.matching import PARTS, has_new_parts, matched, refuse_misfit
 from imgcls.training.probe import Probe, fit_probe
 
 
@@ -30,18 +30,15 @@ def check_fit(job: Job, source: Spec) -> None:
     own, given = ((spec.preprocessing.mean, spec.preprocessing.deviation) for spec in (job.spec, source))
     if own != given:
         say(f"The config's mean and deviation, {own}, replace those of {job.config.init}, {given}. `auto` takes those.")
-    old, new = (flatten_dict(variable_shapes(spec)["params"], sep="/") for spec in (source, job.spec))
-    for name, weight in new.items():
-        if not name.startswith("head/") and weight.shape != old[name].shape:
-            pixels = source.preprocessing
-            raise UserError(
-                f"{job.config.init} has {name} of shape {old[name].shape}, and this run needs {weight.shape}. "
-                f"It was made for data.image_size {pixels.image_size} and data.channels {pixels.channels}."
-            )
+    refuse_misfit(variable_shapes(job.spec), job.spec.architecture, source, str(job.config.init))
 
 
 def start_from(job: Job, source: Spec, variables: Any) -> Start:
     options, variables = job.config.head, jax.device_get(variables)
+    old_head = variables["params"].get("head")
+    if has_new_parts(job.spec.architecture, source):
+        draw = jax.jit(lambda: initial_variables(job.learner.network, job.spec.preprocessing.shape, job.config.seed))
+        variables = jax.device_get(matched(draw, variables, str(job.config.init), keeps_head=False))
     body = {name: value for name, value in variables["params"].items() if name != "head"}
     shapes = variable_shapes(job.spec)["params"]["head"]
 
@@ -49,9 +46,9 @@ def start_from(job: Job, source: Spec, variables: Any) -> Start:
         return variables | {"params": body | {"head": head}}
 
     order = same_classes(job.spec.classes, source.classes) if options.keep else None
-    if order and len(variables["params"]["head"]["kernel"]) == shapes["kernel"].shape[0]:
+    if order and len(old_head["kernel"]) == shapes["kernel"].shape[0]:
         say(f"Keeping the head of {job.config.init}, whose classes have the same names. head.keep=false drops it.")
-        kept = jax.tree.map(lambda value: _kept(value, order, job.spec.outputs), variables["params"]["head"])
+        kept = jax.tree.map(lambda value: _kept(value, order, job.spec.outputs), old_head)
         return Start(with_head(kept), {"from": "init"})
     if options.start != "probe":
         untrained = " With 0 steps it learns nothing: set head.start=probe." * (job.steps == 0)
@@ -59,8 +56,9 @@ def start_from(job: Job, source: Spec, variables: Any) -> Start:
         return Start(with_head({}), {"from": options.start})
     say("The head is new, and is fitted to the features as a probe.")
     architecture = resizable(source.architecture, source.preprocessing.image_size)
+    architecture |= {key: job.spec.architecture[key] for key in PARTS if key in job.spec.architecture}
     headless = Spec.headless(job.spec.preprocessing, architecture)
-    extractor = from_network(headless, devices.place(with_head({}), job.config.train.spreads), job.config.eval)
+    extractor = from_network(headless, devices.place(with_head({}), job.config.train.is_sharded), job.config.eval)
     held_out = features_of(extractor, job.validation) if job.validation and job.chooses else None
     probe = fit_probe(job, features_of(extractor, job.train), held_out)
     if cluster.count > 1:  # unlike CPUs may round unlike, and all must start from the same head

@@ -4,9 +4,9 @@ import jax
 import numpy as np
 import pytest
 
-from imgcls import devices
 from imgcls.augment import augment_batch
 from imgcls.config import Augment, Preprocessing
+from imgcls.runtime import devices
 from tests.helpers import noise
 
 EVERYTHING = Augment(pad=1, flip=True, color_jitter=0.2, randaugment=(2, 5), erase=0.5, mixup=1.0, group_size=4)

@@ -7,10 +7,10 @@ import pytest
 from PIL import Image, ImageEnhance, ImageOps
 from scipy import stats
 
-from imgcls import devices
 from imgcls.augment import color, geometry
 from imgcls.augment.mixing import mix, symmetric_beta
 from imgcls.augment.randaugment import OPERATIONS, operate
+from imgcls.runtime import devices
 from tests.helpers import noise
 
 HEIGHT, WIDTH = 40, 50

@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
 
 from imgcls.baselines import approximate, pruning, search
-from imgcls.errors import UserError
+from imgcls.runtime.errors import UserError
 
 SCIPY = {"l1": "cityblock", "l2": "euclidean"}
 

@@ -10,7 +10,7 @@ from PIL import Image
 import imgcls
 from imgcls import checks
 from imgcls.data.sources.digits import digits
-from imgcls.reporting.page import findings
+from imgcls.reports import findings
 from tests.helpers import encode
 
 KEYS = {

@@ -8,11 +8,12 @@ import numpy as np
 import psutil
 import pytest
 
-from imgcls import UserError, parallel, workers
+from imgcls import UserError
 from imgcls.config import Preprocessing
 from imgcls.data import mapping
 from imgcls.data.checks import check
 from imgcls.data.preprocessing import prepared_array
+from imgcls.runtime import parallel, workers
 from tests.helpers import class_folders, read
 from tests.processes import started
 
@@ -47,7 +48,7 @@ def test_a_worker_passes_errors_on_and_outlasts_a_schedulers_signal():
 
 
 def test_a_worker_ends_quietly_with_a_parent_that_is_killed():
-    script = "import os, imgcls.workers as w\nwith w.worker() as call: input(f'{call(os.getpid)}\\n')"
+    script = "import os, imgcls.runtime.workers as w\nwith w.worker() as call: input(f'{call(os.getpid)}\\n')"
     with started([sys.executable, "-c", script], stdin=-1) as parent:
         assert psutil.Process(int(parent.stdout.readline())).ppid() == parent.pid
         parent.kill()

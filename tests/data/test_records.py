@@ -5,13 +5,13 @@ import pytest
 
 import imgcls
 from imgcls import UserError
+from imgcls.api import pack as packing
 from imgcls.config import resolve
 from imgcls.data.checks import check
 from imgcls.data.order import batch_order
 from imgcls.data.pipeline import blocks, planning, training_images
 from imgcls.data.preprocessing import prepared_array
 from imgcls.data.sources import packs
-from imgcls.experiments import packing
 from tests.helpers import encode, picture, read
 
 COUNT, BATCH = 1000, 24

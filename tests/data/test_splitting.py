@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from imgcls.config import Data
 from imgcls.data.checks import check
 from imgcls.data.splitting import assign_folds, make_splits
-from imgcls.errors import UserError
+from imgcls.runtime.errors import UserError
 from tests.helpers import arrays, noise, read
 
 ROWS = st.lists(

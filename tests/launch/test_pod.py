@@ -9,6 +9,8 @@ import pytest
 
 from tests.processes import TREE, finished, launcher, started, training, wait_for
 
+pytestmark = pytest.mark.slow
+
 # It stands where `python -m imgcls` would, and ends in the next of the ways that its arguments list.
 ENDINGS = """
 import os, signal, sys

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import imgcls
-from imgcls import cluster
+from imgcls.runtime import cluster
 from tests.helpers import TINY, assert_same_run, checkpoint_steps, class_folders, logged, noise, write_images
 from tests.launch.worker import run_case
 from tests.processes import TREE, finished, launcher, started, training, wait_for

@@ -14,7 +14,7 @@ from tests.processes import AWKWARD, TREE, finished, launcher, stand_ins, traini
 SPY = """
 import json, sys, jax
 sys.path.remove({spy!r}); del sys.modules["imgcls"]; sys.path.append({tree!r})
-from imgcls import cluster
+from imgcls.runtime import cluster
 jax.distributed.initialize = lambda **options: sys.exit(print(json.dumps([sys.argv[1:], options])) or 75)
 cluster.join()
 """

@@ -7,6 +7,8 @@ import pytest
 import imgcls
 from tests.processes import AWKWARD, TREE, finished, launcher, stand_ins
 
+pytestmark = pytest.mark.slow
+
 # Each verb's flags are among those of Google Cloud CLI 528. Commands for a worker really run, in a home of its own.
 GCLOUD = """
 import pathlib, shutil

@@ -9,9 +9,9 @@ import numpy as np
 import psutil
 
 import imgcls
-from imgcls import cluster, devices
 from imgcls.data.stores import Files
-from imgcls.devices import by_example, gathered
+from imgcls.runtime import cluster, devices
+from imgcls.runtime.devices import by_example, gathered
 from imgcls.training import loop, step
 
 

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from imgcls import devices
 from imgcls.models import cpu
 from imgcls.models.cpu import chunks
+from imgcls.runtime import devices
 from tests.helpers import assert_trees_close
 from tests.models.test_models import KEY, build, shapes
 

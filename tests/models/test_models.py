@@ -5,13 +5,15 @@ import numpy as np
 import pytest
 from scipy.special import erf, softmax
 
-from imgcls import UserError, models
+from imgcls import UserError
 from imgcls.config import Config, architecture
 from imgcls.config.schema import Model
-from imgcls.models import attention, cpu, layers, quicknet, vit
+from imgcls.models import attention, building, cpu, layers
 from imgcls.models.flops import count_flops
 from imgcls.models.normalisation import BatchNorm
-from imgcls.models.positions import sincos_positions
+from imgcls.models.quicknet import module as quicknet
+from imgcls.models.vit import module as vit
+from imgcls.models.vit.positions import sincos_positions
 from tests.helpers import assert_trees_close
 
 # From torchvision's and timm's tables; ResNet-20 and ResNet-56 from akamaster/pytorch_resnet_cifar10.
@@ -43,7 +45,7 @@ KEY = jax.random.key(0)
 
 
 def build(outputs=10, precision="float32", **keys):
-    return models.build(architecture(Config(model=Model(**keys))), outputs, precision)
+    return building.build(architecture(Config(model=Model(**keys))), outputs, precision)
 
 
 def shapes(network, *size):
@@ -66,7 +68,9 @@ def test_bfloat16_keeps_weights_and_logits_in_float32(monkeypatch, name):
     monkeypatch.setattr(cpu, "suits", lambda _: False)
     network, images = build(name=name, precision="bfloat16"), jnp.zeros((2, 64, 96, 3))
     output, variables = shapes(network, 64, 96)
-    assert {leaf.dtype for leaf in jax.tree.leaves((output, variables))} == {np.dtype("float32")}
+    assert {leaf.dtype for leaf in jax.tree.leaves((output.logits, output.features, variables))} == {
+        np.dtype("float32")
+    }
     program = jax.make_jaxpr(network.apply)(variables, images)
     products = [step for step in program.eqns if step.primitive.name in ("conv_general_dilated", "dot_general")]
     assert all(step.outvars[0].aval.dtype == jnp.bfloat16 for step in products[:-1])
@@ -190,4 +194,4 @@ def test_batch_norm_has_the_values_statistics_and_gradients_of_flax(train):
 
         return jax.jit(jax.value_and_grad(loss, (0, 1), has_aux=True))(variables, x)
 
-    assert_trees_close(run(BatchNorm(1e-3, 1.0)), run(nn.BatchNorm(momentum=0.0, epsilon=1e-3)), 1e-4)
+    assert_trees_close(run(BatchNorm(1e-3, 1.0)), run(nn.BatchNorm(momentum=0.9, epsilon=1e-3)), 1e-4)

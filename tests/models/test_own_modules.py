@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 import imgcls
 from imgcls import UserError
-from imgcls.config import code
+from imgcls.runtime import code
 from tests.helpers import TINY, arrays, assert_trees_close, job_for, noise, run_steps
 
 pytestmark = pytest.mark.usefixtures("_unoptimised")

@@ -22,6 +22,7 @@ TIMM = {
     "wide_resnet50_2": {"layers": [1, 1, 1, 1]},
     "vit_small_patch8_224": SMALL_VIT | {"qkv_bias": False, "mlp_ratio": 3},
     "vit_small_patch14_dinov2": SMALL_VIT,
+    "mixer_s16_224": {"img_size": 56},
 }
 VIT = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 8, "image_size": 32}
 RESNET = {"embedding_size": 6, "hidden_sizes": [8, 16], "depths": [1, 2]}

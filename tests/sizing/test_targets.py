@@ -9,9 +9,10 @@ import pytest
 from jax._src.cudnn import fused_attention_stablehlo
 
 import imgcls
-from imgcls import UserError, devices
+from imgcls import UserError
+from imgcls.api.compile import outline
 from imgcls.config import settle, values_of
-from imgcls.experiments.compilation import outline
+from imgcls.runtime import devices
 from imgcls.sizing import programs
 from imgcls.sizing.hardware import parse_machines
 from imgcls.sizing.needs import trace_evaluation

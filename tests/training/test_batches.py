@@ -10,7 +10,7 @@ from PIL import Image
 import imgcls
 from imgcls import UserError
 from imgcls.config import resolve
-from imgcls.parallel import ahead
+from imgcls.runtime.parallel import ahead
 from imgcls.training.batches import batches
 from imgcls.training.meter import Meter
 from tests.helpers import TINY, arrays, assert_same_run, job_for, logged, noise, train_until

@@ -9,8 +9,9 @@ import time
 import pytest
 
 import imgcls
-from imgcls import UserError, stopping
-from imgcls.classifier import Classifier
+from imgcls import UserError
+from imgcls.inference.classifier import Classifier
+from imgcls.runtime import stopping
 from imgcls.training import loop
 from tests.helpers import TINY, arrays, assert_same_run, checkpoint_steps, train_until
 from tests.processes import finished, started, training, wait_for

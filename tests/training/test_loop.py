@@ -9,7 +9,7 @@ from tensorboardX.proto.event_pb2 import Event
 import imgcls
 from imgcls import UserError
 from imgcls.training import loop
-from imgcls.training.examiner import Examiner
+from imgcls.training.evaluator import Evaluator
 from tests.helpers import TINY, arrays, assert_trees_close, checkpoint_steps, class_folders, logged, train_until
 
 RESUMABLE = TINY | {
@@ -93,7 +93,7 @@ def test_tensorboard_has_what_metrics_jsonl_has(tmp_path):
 
 @pytest.mark.parametrize("resident_megabytes", [1024, 0], ids=["resident", "tf.data"])
 def test_memory_is_flat_over_many_epochs_of_evaluating_and_saving(tmp_path, monkeypatch, resident_megabytes):
-    note, held = Examiner._note, {}
+    note, held = Evaluator._note, {}
 
     def note_and_measure(self, progress, validation):
         if progress.step in (10, 50):
@@ -101,7 +101,7 @@ def test_memory_is_flat_over_many_epochs_of_evaluating_and_saving(tmp_path, monk
             held[progress.step] = psutil.Process().memory_info().rss / 2**20
         return note(self, progress, validation)
 
-    monkeypatch.setattr(Examiner, "_note", note_and_measure)
+    monkeypatch.setattr(Evaluator, "_note", note_and_measure)
     # An epoch's images and a state are about 6 MB each, so keeping either would add over 200.
     config = TINY | {"train.steps": 51, "train.batch_size": 64, "checkpoint.every_steps": 1, "data.image_size": 256}
     imgcls.train(config | {"data.resident_megabytes": resident_megabytes}, tmp_path, arrays(36))

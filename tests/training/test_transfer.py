@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 import imgcls
 from imgcls import UserError
-from imgcls.classifier import Classifier
 from imgcls.data.sources.digits import SOURCES
+from imgcls.inference.classifier import Classifier
 from imgcls.training import loop
 from tests.helpers import TINY, arrays, class_folders, job_for, noise, run_steps
 

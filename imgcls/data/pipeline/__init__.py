@@ -19,8 +19,8 @@ from imgcls.data.pipeline.planning import Examples, plans, steps_a_plan
 from imgcls.data.preprocessing import resized
 from imgcls.data.records import Records
 from imgcls.data.stores import Arrays, Files
-from imgcls.errors import UserError
-from imgcls.parallel import cores
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.parallel import cores
 
 
 def training_images(

@@ -15,7 +15,7 @@ from imgcls.data.pipeline.encoded import SIGNATURE, InPython
 from imgcls.data.pipeline.library import as_graph, tf
 from imgcls.data.pipeline.planning import Examples
 from imgcls.data.records import BLOCK_SIZE, Records
-from imgcls.parallel import READERS
+from imgcls.runtime.parallel import READERS
 
 
 class Tasks(NamedTuple):

@@ -11,7 +11,7 @@ from imgcls.data.images import reading
 from imgcls.data.pipeline.library import as_graph, tf
 from imgcls.data.pipeline.planning import Examples
 from imgcls.data.stores import Arrays, Files
-from imgcls.parallel import READERS, cores
+from imgcls.runtime.parallel import READERS, cores
 
 # Runs a Python function of arrays inside the graph, and gives tensors of these types.
 InPython = Callable[[Callable[..., Any], list[Any], Any], Any]

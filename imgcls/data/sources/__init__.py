@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from imgcls import cloud
 from imgcls.config import Data, Task
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.listing import is_image, visible
@@ -17,8 +16,9 @@ from imgcls.data.sources import archives, arrays, buckets, digits, masks, packs,
 from imgcls.data.sources.leftovers import refuse_unused_keys
 from imgcls.data.stores import Files
 from imgcls.data.tables.reading import SUFFIXES
-from imgcls.errors import UserError, listing
-from imgcls.files import PathLike, any_path, local_path
+from imgcls.runtime import cloud
+from imgcls.runtime.errors import UserError, listing
+from imgcls.runtime.files import PathLike, any_path, local_path
 
 Source = PathLike | Mapping[str, Any] | tuple[Any, Any]
 

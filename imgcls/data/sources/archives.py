@@ -17,13 +17,13 @@ from typing import Any
 
 import numpy as np
 
-from imgcls import cache, files
 from imgcls.data.dataset import Store
 from imgcls.data.listing import has_image_suffix, is_hidden
 from imgcls.data.records import read_range
 from imgcls.data.tree import Entries, Tree, name_of
-from imgcls.errors import UserError
-from imgcls.progress import say
+from imgcls.runtime import cache, files
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.progress import say
 
 INDEX_FORMAT = 1
 _COMPRESSED: dict[str, Callable[[Path], Any]] = {

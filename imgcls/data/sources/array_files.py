@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from imgcls.errors import UserError
+from imgcls.runtime.errors import UserError
 
 IDX_NAME = re.compile(r"(.+)[-_](images|labels)[-_.]idx\d[-_.]ubyte(\.gz)?")
 _DAMAGE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)

@@ -14,7 +14,7 @@ from imgcls.data.images import as_pixels, reading
 from imgcls.data.sources.split_names import HINT, choose_splits, named_splits
 from imgcls.data.stores import Arrays
 from imgcls.data.tables.table import as_cell
-from imgcls.errors import UserError, listing
+from imgcls.runtime.errors import UserError, listing
 
 TOLERANCE = 1e-3  # of a soft label's sum
 _KINDS = {"x": "images", "images": "images", "y": "labels", "labels": "labels"}

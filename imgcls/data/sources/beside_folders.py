@@ -11,8 +11,8 @@ from imgcls.data.sources.label_sources import contradicts, rival_columns
 from imgcls.data.sources.split_names import USUAL
 from imgcls.data.tables.roles import roles_of
 from imgcls.data.tables.table import IMAGE, PART, Table
-from imgcls.errors import UserError, listing, setting
-from imgcls.progress import say
+from imgcls.runtime.errors import UserError, listing, setting
+from imgcls.runtime.progress import say
 
 
 def adds_to_them(table: Table, paths: list[str], by_folder: Dataset, options: Data) -> bool:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from imgcls import cache, cloud, files
 from imgcls.data.dataset import Dataset
 from imgcls.data.listing import has_image_suffix
 from imgcls.data.sources.archives import is_archive
@@ -18,9 +17,10 @@ from imgcls.data.sources.split_names import split_of
 from imgcls.data.stores import Files
 from imgcls.data.tables.reading import LIST_SUFFIXES, SUFFIXES
 from imgcls.data.tree import matcher
-from imgcls.errors import UserError
-from imgcls.parallel import threaded_map
-from imgcls.progress import say
+from imgcls.runtime import cache, cloud, files
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.parallel import threaded_map
+from imgcls.runtime.progress import say
 
 OUTLINE_FORMAT = 2
 _SELF_CONTAINED = (".npz", ".parquet")

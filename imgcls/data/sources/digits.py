@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 import numpy as np
 
-from imgcls import cache
+from imgcls.runtime import cache
 
 
 def digits() -> dict[str, np.ndarray]:

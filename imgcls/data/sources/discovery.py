@@ -11,7 +11,7 @@ from imgcls.data.sources.split_names import USUAL, named_splits, split_of
 from imgcls.data.tables.columns import named_like
 from imgcls.data.tables.reading import LIST_SUFFIXES, SUFFIXES
 from imgcls.data.tree import Entries, Tree, matcher, name_of
-from imgcls.errors import UserError
+from imgcls.runtime.errors import UserError
 
 WHOLE = ""  # the part of a table that is for no one split
 MOST_TABLES = 100  # in one folder; more text files are one for each image or class

@@ -13,7 +13,7 @@ from imgcls.data.sources.split_names import named_splits
 from imgcls.data.tables.assembly import assemble_files
 from imgcls.data.tables.table import IMAGE, PART, Table
 from imgcls.data.tree import Tree, exclusion, name_of
-from imgcls.errors import UserError, listing, setting
+from imgcls.runtime.errors import UserError, listing, setting
 
 GROUP = "group"  # the name of further parentheses, and of the column that they fill
 # For crazing_1.jpg and cat.0.jpg; cat (2).jpg; cat12.jpg; 12_cat.jpg; and cat_a7f3.jpg.

@@ -11,7 +11,7 @@ from imgcls.data.sources import inner_folders, misreadings
 from imgcls.data.sources.folder_names import HOLDER
 from imgcls.data.sources.split_names import USUAL, choose_splits, named_splits, naming, sounds_like_a_split, split_of
 from imgcls.data.tree import Tree, name_of
-from imgcls.errors import UserError, listing, setting
+from imgcls.runtime.errors import UserError, listing, setting
 
 ROOT = "."
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from imgcls.data.sources.folder_names import HOLDER, MASKS
 from imgcls.data.tree import Tree
-from imgcls.errors import UserError, listing, setting
-from imgcls.progress import say
+from imgcls.runtime.errors import UserError, listing, setting
+from imgcls.runtime.progress import say
 
 FEWEST_GROUPS = 8  # fewer folders are domains rather than people, and too few to hold out whole
 

@@ -13,7 +13,7 @@ from imgcls.data.tables.reading import SUFFIXES
 from imgcls.data.tables.roles import possible_labels, roles_of
 from imgcls.data.tables.table import IMAGE, PART, Table, concatenate
 from imgcls.data.tree import Tree, name_of
-from imgcls.errors import UserError, listing, setting
+from imgcls.runtime.errors import UserError, listing, setting
 
 Joined = tuple[Table, list[str]]  # and the paths of the tables that it was made from
 _JOINT = re.compile("train.?val", re.IGNORECASE)

@@ -6,8 +6,8 @@ from imgcls.data.sources.folder_names import class_folders, sort_alike
 from imgcls.data.tables.columns import named_like
 from imgcls.data.tables.roles import possible_labels, roles_of
 from imgcls.data.tables.table import IMAGE, Table
-from imgcls.errors import UserError, listing, setting
-from imgcls.progress import say
+from imgcls.runtime.errors import UserError, listing, setting
+from imgcls.runtime.progress import say
 
 
 def with_labels(table: Table, options: Data, is_chosen: bool) -> tuple[Table, Data]:

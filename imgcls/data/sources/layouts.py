@@ -14,8 +14,8 @@ from imgcls.data.tables.reading import SUFFIXES
 from imgcls.data.tables.roles import roles_of, split_columns
 from imgcls.data.tables.table import IMAGE, PART, Table
 from imgcls.data.tree import Tree
-from imgcls.errors import UserError, listing, setting
-from imgcls.progress import say
+from imgcls.runtime.errors import UserError, listing, setting
+from imgcls.runtime.progress import say
 
 
 def read(tree: Tree, options: Data, task: Task | None, source: str) -> Dataset:

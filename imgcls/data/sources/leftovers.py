@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Iterator
 from imgcls.config import Data
 from imgcls.data.dataset import Dataset
 from imgcls.data.tree import Tree, name_of
-from imgcls.errors import UserError, listing
-from imgcls.progress import say
+from imgcls.runtime.errors import UserError, listing
+from imgcls.runtime.progress import say
 
 COLUMN_KEYS = ("image_column", "label_column", "label_columns", "label_separator", "split_column", "group_column")
 TABLE_KEYS = (*COLUMN_KEYS, "unsure_labels", "image_folder", "encoding", "manifest")

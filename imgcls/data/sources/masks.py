@@ -12,7 +12,7 @@ from imgcls.data.dataset import Split
 from imgcls.data.images import decode, reading
 from imgcls.data.sources.folder_names import MASKS
 from imgcls.data.tree import exclusion
-from imgcls.errors import UserError, setting
+from imgcls.runtime.errors import UserError, setting
 
 SAMPLE, DECODED = 2000, 7  # images whose names are looked at; and whose pixels are, of each kind
 # Shares of an image that its commonest shades cover. A name that does not say "mask" needs plainer evidence.

@@ -6,7 +6,7 @@ import re
 from imgcls.data.sources import file_names
 from imgcls.data.sources.folder_names import HOLDER, MASKS
 from imgcls.data.tree import Tree, exclusion
-from imgcls.errors import UserError, listing, setting
+from imgcls.runtime.errors import UserError, listing, setting
 
 _UNSUPPORTED = re.compile(
     r"\.(dcm|dicom|ima|nii|nii\.gz|mha|nrrd|svs|ndpi|czi|nd2|fits?|dng|cr[23w]|nef|arw|raf|orf|rw2|raw|exr|hdr|psd|svg"

@@ -19,16 +19,16 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from imgcls import checksums, files
 from imgcls.config import Data, Task
 from imgcls.data.classes import Class
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.records import Records, Stretch, read_range
 from imgcls.data.signatures import SIGNATURE
 from imgcls.data.sources.split_names import choose_splits
-from imgcls.errors import UserError
-from imgcls.parallel import READERS, threaded_map
-from imgcls.progress import say
+from imgcls.runtime import checksums, files
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.parallel import READERS, threaded_map
+from imgcls.runtime.progress import say
 
 FORMAT = 2
 HEADER = "pack.json"

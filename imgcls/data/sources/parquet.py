@@ -12,7 +12,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from imgcls import cache, files, progress
 from imgcls.config import Data, Task
 from imgcls.data.dataset import Dataset
 from imgcls.data.labels import distinct_names
@@ -21,7 +20,8 @@ from imgcls.data.sources.split_names import USUAL
 from imgcls.data.tables.assembly import assemble
 from imgcls.data.tables.columns import choose_column, named_like
 from imgcls.data.tables.table import PART, Table, as_cell, concatenate
-from imgcls.errors import UserError, listing
+from imgcls.runtime import cache, files, progress
+from imgcls.runtime.errors import UserError, listing
 
 COPY_FORMAT = 1
 

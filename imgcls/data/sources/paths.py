@@ -8,7 +8,7 @@ from imgcls.data.sources import archives, array_files, arrays, layouts, webdatas
 from imgcls.data.sources.leftovers import COLUMN_KEYS, READING_KEYS, refuse_unused_keys
 from imgcls.data.tables.reading import LIST_SUFFIXES, SUFFIXES
 from imgcls.data.tree import Tree
-from imgcls.errors import UserError, listing
+from imgcls.runtime.errors import UserError, listing
 
 
 def read(path: Path, options: Data, task: Task | None, source: str) -> Dataset:

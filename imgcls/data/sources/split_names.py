@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from imgcls.config import Data
 from imgcls.data.dataset import SPLITS
-from imgcls.errors import UserError, listing, setting, suggestion
+from imgcls.runtime.errors import UserError, listing, setting, suggestion
 
 USUAL = {"train": "train", "val": "validation", "valid": "validation", "validation": "validation", "test": "test"}
 HINT = "--config.data.splits.train=NAME, and likewise .validation and .test"

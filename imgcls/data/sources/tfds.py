@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from imgcls import cloud, cluster
 from imgcls.config import Data, Task
 from imgcls.data import labels
 from imgcls.data.dataset import Dataset, Split
@@ -16,9 +15,10 @@ from imgcls.data.records import Records
 from imgcls.data.sources.split_names import HINT, choose_splits, named_splits
 from imgcls.data.tables.columns import choose_column
 from imgcls.data.tensorflow_records import ExampleShard, read_shard
-from imgcls.errors import UserError, listing
-from imgcls.parallel import READERS, threaded_map
-from imgcls.progress import track
+from imgcls.runtime import cloud, cluster
+from imgcls.runtime.errors import UserError, listing
+from imgcls.runtime.parallel import READERS, threaded_map
+from imgcls.runtime.progress import track
 
 
 def read(name: str, options: Data) -> Dataset:

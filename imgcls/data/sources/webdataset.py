@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from imgcls import files, progress
 from imgcls.config import Data, Task
 from imgcls.data.dataset import Dataset
 from imgcls.data.listing import has_image_suffix
@@ -21,7 +20,8 @@ from imgcls.data.tables.columns import choose_column
 from imgcls.data.tables.reading import SUFFIXES
 from imgcls.data.tables.table import PART, Cell, Table, as_cell, concatenate
 from imgcls.data.tree import Tree
-from imgcls.errors import UserError, listing
+from imgcls.runtime import files, progress
+from imgcls.runtime.errors import UserError, listing
 
 _LABELS = ("cls", "cls.txt", "class", "label", "label.txt")
 _TEXTS = (*_LABELS, "txt", "text", "index", "id")

@@ -16,8 +16,8 @@ from imgcls.data.tables.labelling import find_labels
 from imgcls.data.tables.roles import find_splits
 from imgcls.data.tables.table import IMAGE, PART, Table
 from imgcls.data.tree import Tree
-from imgcls.errors import UserError, listing, setting
-from imgcls.progress import say
+from imgcls.runtime.errors import UserError, listing, setting
+from imgcls.runtime.progress import say
 
 
 def assemble_files(table: Table, tree: Tree, options: Data, task: Task | None) -> Dataset:

@@ -10,8 +10,8 @@ from imgcls.config import Task
 from imgcls.data.labels import class_key
 from imgcls.data.tables.columns import plain
 from imgcls.data.tables.table import Table
-from imgcls.errors import UserError, setting
-from imgcls.progress import say
+from imgcls.runtime.errors import UserError, setting
+from imgcls.runtime.progress import say
 
 Labels = tuple[str, ...] | None  # of one row; None where it is blank
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from imgcls.errors import UserError, listing, suggestion
+from imgcls.runtime.errors import UserError, listing, suggestion
 
 _NUMBER = "id|uid|instanceuid|identifier|no|nr|nbr|num|number|code"
 _PEOPLE = "patient|subj(ect)?|participant|person|individual|identity|writer|speaker|signer|driver|donor|user"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from imgcls.data.labels import class_key
 from imgcls.data.tables.cells import Labels
 from imgcls.data.tables.table import Cell, Table
-from imgcls.errors import UserError, setting
+from imgcls.runtime.errors import UserError, setting
 
 YES, NO, MINUS = {"1", "+1", "1.0", "1,0", "true", "yes"}, {"0", "0.0", "0,0", "false", "no"}, {"-1", "-1.0", "-1,0"}
 BLANK = {"", "na", "n/a", "nan"}  # as R and NumPy write it too

@@ -8,8 +8,8 @@ from imgcls.data.tables.cells import Labels
 from imgcls.data.tables.columns import named_like, optional_column, plain
 from imgcls.data.tables.flags import is_flag
 from imgcls.data.tables.table import Table
-from imgcls.errors import listing, setting
-from imgcls.progress import say
+from imgcls.runtime.errors import listing, setting
+from imgcls.runtime.progress import say
 
 _UNKNOWN = {"", "na", "n/a", "nan", "none", "null", "unknown", "?", "-", "-1"}
 

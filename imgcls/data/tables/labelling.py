@@ -6,8 +6,8 @@ from imgcls.data.tables.cells import Labels, column_labels
 from imgcls.data.tables.columns import choose_column, named_like
 from imgcls.data.tables.flags import flag_labels, is_flag
 from imgcls.data.tables.table import Table
-from imgcls.errors import UserError, listing
-from imgcls.progress import say
+from imgcls.runtime.errors import UserError, listing
+from imgcls.runtime.progress import say
 
 
 def find_labels(

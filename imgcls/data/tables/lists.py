@@ -11,7 +11,7 @@ from imgcls.data.sources.split_names import SPLIT_WORD, split_of
 from imgcls.data.tables.columns import named_like
 from imgcls.data.tables.flags import is_flag
 from imgcls.data.tables.table import Cell
-from imgcls.errors import UserError
+from imgcls.runtime.errors import UserError
 
 OF_BOXES = re.compile("box|landmark", re.IGNORECASE)  # in the name of a file
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?")

@@ -11,7 +11,7 @@ from imgcls.data.sources.split_names import sounds_like_a_split, split_of
 from imgcls.data.tables.columns import named_like
 from imgcls.data.tables.table import Table
 from imgcls.data.tree import Tree, exclusion
-from imgcls.errors import UserError, listing
+from imgcls.runtime.errors import UserError, listing
 
 Finder = Callable[[str], list[str]]  # from a path as written to the files that fit it
 

@@ -13,7 +13,7 @@ from imgcls.data.listing import has_image_suffix
 from imgcls.data.tables.columns import USUAL_NAMES, named_like
 from imgcls.data.tables.lists import read_list
 from imgcls.data.tables.table import Cell, Table, as_cell
-from imgcls.errors import UserError, setting
+from imgcls.runtime.errors import UserError, setting
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson")
 LIST_SUFFIXES = (".txt", ".lst", ".list")

@@ -8,8 +8,8 @@ from imgcls.data.sources.split_names import named_splits, split_of, under_usual_
 from imgcls.data.tables.columns import choose_column, named_like, plain
 from imgcls.data.tables.flags import YES, is_flag
 from imgcls.data.tables.table import IMAGE, PART, Table
-from imgcls.errors import UserError, setting
-from imgcls.progress import say
+from imgcls.runtime.errors import UserError, setting
+from imgcls.runtime.progress import say
 
 _SPLIT_FLAG = re.compile(r"(is|in|for)?(train|val|test|holdout)(?:ing|id|idation)?(?:set|image|img)?")
 _OF_SPLITS = re.compile(r".*(split|partition).*|train(val)?(or)?test")

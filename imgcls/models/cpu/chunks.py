@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from imgcls import devices
+from imgcls.runtime import devices
 
 CHUNK = 2**20  # numbers in a chunk's largest array
 

@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 from jax.lax import optimization_barrier as stored
 
-from imgcls import devices
 from imgcls.models.cpu import winograd
 from imgcls.models.cpu.chunks import in_chunks
+from imgcls.runtime import devices
 
 LEAST_WIDTH = 24  # in fewer channels, Winograd's transforms cost more than they save
 

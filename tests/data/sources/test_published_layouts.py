@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from imgcls.config import resolve
-from imgcls.experiments.trainable import ordered_classes, refuse_unsound_splits
+from imgcls.fitting.trainable import ordered_classes, refuse_unsound_splits
 from tests.helpers import read
 from tests.layouts import as_options, build, contents, suggested
 

@@ -1,0 +1,96 @@
+"""`predict --locate`: where in a large image each class is seen."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from imgcls.config import Overrides
+from imgcls.data.images import decode
+from imgcls.data.inputs import Images, listed_inputs, read_inputs
+from imgcls.runs.opening import open_model
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.files import PathLike, write_json
+from imgcls.runtime.outputs import OutputFile, output_folder
+from imgcls.visualize import drawing
+
+MOST_PANELS, COLUMNS = 8, 3
+
+
+def locate(
+    model: PathLike,
+    images: Images,
+    out: PathLike | None = None,
+    scales: Sequence[float] = (1, 2, 3),
+    top: int | None = None,
+    unknown: float | None = None,
+    overrides: Overrides = None,
+    trust_code: bool = False,
+    overwrite: bool = False,
+) -> list[dict[str, Any]]:
+    """For each image the `top` labels that some window shows most surely, with that window's probability and box.
+
+    The folder `out` gets a picture of their maps for each image, and the same as JSON.
+    """
+    from imgcls.evaluation.windows import heat_map, scan, windows
+
+    if not scales or not all(1 <= scale <= 100 for scale in scales) or (top is not None and top < 1):
+        raise UserError("Scales are numbers from 1 to 100, such as 1,2,3, and top is at least 1.")
+    images, opened = listed_inputs(images), open_model(model, trust_code).adjusted(overrides)
+    folder = output_folder(out, [model, opened.config.data.source, *images], overwrite, _holds_maps) if out else None
+    classifier, results = opened.classifier(), list[dict[str, Any]]()
+    spec, pixels = classifier.spec, classifier.spec.preprocessing
+    spec.require_classes()
+    least = -math.inf if unknown is None else spec.calibration.least_familiarity(unknown)
+    decoded = read_inputs(
+        images, lambda raw: decode(raw, pixels.channels, pixels.bit_depth), classifier.skip_unreadable, 1
+    )
+    for path, image in decoded:
+        by_scale = windows(image.size, pixels.image_size, scales)
+        boxes = np.concatenate(by_scale)
+        chances = scan(classifier, image, boxes, least)
+        peaks = chances.max(axis=0)
+        best = np.argsort(-peaks, kind="stable")[: min(top or 5, np.count_nonzero(peaks))]
+        result = {
+            "path": path,
+            "labels": [classifier.class_names[number] for number in best],
+            "probabilities": peaks[best].tolist(),
+            "boxes": boxes[chances.argmax(axis=0)[best]].round().astype(int).tolist(),
+        }
+        if folder:
+            parts = np.split(chances, np.cumsum(list(map(len, by_scale)))[:-1])
+            maps = [heat_map(image.size, by_scale, [part[:, number] for part in parts]) for number in best]
+            name = f"{len(results):04}-{Path(path or 'image').stem[:50]}"
+            _save_picture(OutputFile(folder / f"{name}.png", overwrite=True), image, result, maps)
+            write_json(folder / f"{name}.json", result | {"maps": [each.round(3).tolist() for each in maps]})
+            result["picture"] = str(folder / f"{name}.png")
+        results.append(result if unknown is None else result | {"unknown": not len(best)})
+    return results
+
+
+def _holds_maps(folder: Path) -> bool:
+    return all(path.with_suffix(".json").is_file() for path in folder.glob("[!.]*"))
+
+
+def _save_picture(output: OutputFile, image: Image.Image, result: dict[str, Any], maps: list[np.ndarray]) -> None:
+    from matplotlib.patches import Rectangle
+
+    small, extent, count = image.convert("RGB"), (0, image.width, image.height, 0), 1 + min(len(maps), MOST_PANELS)
+    small.thumbnail((512, 512))
+    columns, rows = min(count, COLUMNS), math.ceil(count / COLUMNS)
+    with drawing.figure(3.4 * columns, (3.4 * min(image.height / image.width, 2) + 0.4) * rows, output) as figure:
+        for number in range(count):
+            axes = figure.add_subplot(rows, columns, number + 1)
+            axes.imshow(small, extent=extent)
+            axes.set_axis_off()
+            if number:
+                heat, (left, top, right, bottom) = maps[number - 1], result["boxes"][number - 1]
+                shade = np.dstack([np.zeros((*heat.shape, 3)), 0.88 * (1 - heat.clip(0, 1))])
+                axes.imshow(shade, extent=extent, interpolation="bilinear")
+                axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color="yellow"))
+                axes.set_title(
+                    f"{drawing.label(result['labels'][number - 1])}: {result['probabilities'][number - 1]:.2f}"
+                )

@@ -1,0 +1,88 @@
+"""The verb `report`."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from imgcls.config import Overrides, flatten
+from imgcls.data.sources import Source, source_name
+from imgcls.data.sources.digits import SOURCES
+from imgcls.reports.findings import conclusions
+from imgcls.reports.page import rendered, suspects_csv
+from imgcls.runs.opening import ADJUSTABLE, Model
+from imgcls.runs.sweep_folder import is_sweep
+from imgcls.runs.using import open_for
+from imgcls.runtime.errors import UserError
+from imgcls.runtime.files import PathLike, any_path
+from imgcls.runtime.outputs import output_file
+
+if TYPE_CHECKING:
+    pass
+
+
+def report(
+    model: PathLike,
+    data: Source | None = None,
+    out: PathLike | None = None,
+    split: str | None = None,
+    other: Source | None = None,
+    unknown: Source | None = None,
+    samples: int | None = None,
+    training_samples: int | None = None,
+    csv: PathLike | None = None,
+    overrides: Overrides = None,
+    trust_code: bool = False,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Check whether a model can be trusted, and return the `verdict`, the `findings` and every figure.
+
+    `out` names the page, and `csv` a file for the suspect labels. `other` is a second data set of the same classes,
+    and `unknown` has images of none of them. `samples` is how many images the costly checks use, and
+    `training_samples` how many training labels are judged.
+    """
+    if any(count is not None and count < 1 for count in (samples, training_samples)):
+        raise UserError("A sample has at least 1 image.")
+    opened = open_for(model, data, overrides, trust_code)
+    inputs = [data, opened.config.data.source, other, unknown]
+    page, sheet = output_file(out, [".html", ".htm"], inputs, overwrite), output_file(csv, [".csv"], inputs, overwrite)
+    sweep = any_path(model) if opened.run and is_sweep(any_path(model)) else None
+
+    from imgcls.reports.examination import Request, examine
+
+    examination = examine(opened, Request(data, split, other, unknown, samples, training_samples, sweep, trust_code))
+    results, source = examination.results, opened.config.data.source if data is None else source_name(data)
+
+    def concluded(name: Callable[[PathLike], str | None]) -> dict[str, Any]:
+        named = shlex.quote((source and name(source)) or "SOURCE")
+        names = {"model": shlex.quote(name(model) or "MODEL") + " --trust-code" * trust_code, "source": named}
+        names |= {"data": f" --data {named}" * (data is not None), "keys": _reading_keys(opened)}
+        return conclusions(results, names) | results
+
+    if page:
+        text = rendered(examination, concluded(_relative), _short(model), source and _short(source))
+        page.write(text.encode(errors="backslashreplace"))
+    if sheet:
+        sheet.write(suspects_csv(results))
+    return concluded(str)
+
+
+def _short(name: PathLike) -> str:
+    """A page is passed around, so it does not say where things lie."""
+    return str(name) if str(name).startswith(("hf:", "tfds:")) else any_path(name).name
+
+
+def _relative(name: PathLike) -> str | None:
+    """For a command in the page: from the current folder, unless it lies elsewhere."""
+    if str(name).startswith(("hf:", "tfds:")) or str(name) in SOURCES:
+        return str(name)
+    return str(path.relative_to(Path.cwd())) if (path := Path(str(any_path(name)))).is_relative_to(Path.cwd()) else None
+
+
+def _reading_keys(model: Model) -> str:
+    """The options by which another run would read the source as this model does."""
+    values = flatten(model.config.model_dump(mode="json", exclude_defaults=True)) | {"task": model.spec.task}
+    names = ("task", "data.positive_class", *(key for key in ADJUSTABLE if key.startswith("data.")))
+    words = {key: values[key] for key in names if values.get(key) not in (None, "multiclass")}
+    joined = {key: ",".join(value) if isinstance(value, list) else str(value) for key, value in words.items()}
+    return "".join(f" --config.{key}={shlex.quote(value)}" for key, value in joined.items())

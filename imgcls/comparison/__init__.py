@@ -1,0 +1,1 @@
+"""Tabulate and plot finished runs."""

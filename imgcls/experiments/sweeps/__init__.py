@@ -1,1 +1,0 @@
-"""Many runs from one config: their variations, their folder, and the choice among them."""

@@ -1,0 +1,1 @@
+"""A Classifier as files that need no run."""

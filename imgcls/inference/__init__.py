@@ -1,0 +1,1 @@
+"""The Classifier, its spec, and how its scores are read."""

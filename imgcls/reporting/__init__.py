@@ -1,1 +1,0 @@
-"""What is shown to people: descriptions of data, and pictures."""

@@ -1,0 +1,1 @@
+"""Gather the checks' results, and write the page."""

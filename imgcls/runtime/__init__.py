@@ -1,0 +1,1 @@
+"""Devices, processes, signals, compilation, files, progress, and users' own code."""

@@ -1,0 +1,1 @@
+"""Many runs from one config: their variations, their design and their trials."""

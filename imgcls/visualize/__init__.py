@@ -1,0 +1,1 @@
+"""What is shown to people: tables, contact sheets and heat maps."""

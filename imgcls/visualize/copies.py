@@ -1,0 +1,42 @@
+"""A contact sheet of near-copies, with a row for each of some groups."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from imgcls.data.copies import near_copies
+from imgcls.data.dataset import Dataset
+from imgcls.runtime.outputs import OutputFile
+from imgcls.runtime.progress import say
+from imgcls.visualize import drawing
+
+Item = TypeVar("Item")
+
+ROWS, COLUMNS, SIDE = 12, 8, 160
+
+
+def save_copies(output: OutputFile, dataset: Dataset, bit_depth: int | None) -> None:
+    """The groups run from the largest to the smallest, so that the sheet shows all kinds."""
+    groups = [_spread(ids.tolist(), COLUMNS) for ids in _spread(near_copies(dataset), ROWS)]
+    if not groups:
+        say(f"There are no near-copies, so {output.path} is not written.")
+        return
+    shown = {name for ids in groups for name in ids}
+    places = {
+        name: (split, position)
+        for split in dataset.splits.values()
+        for position, name in enumerate(split.ids.tolist())
+        if name in shown
+    }
+    with drawing.figure(1.7 * len(groups[0]), 1.6 * len(groups), output) as figure:
+        grid = figure.subplots(len(groups), len(groups[0]), squeeze=False)
+        for axes in grid.flat:
+            axes.set_axis_off()
+        for row, ids in zip(grid, groups, strict=True):
+            for axes, name in zip(row, ids, strict=False):
+                drawing.show(axes, drawing.thumbnail_of(*places[name], SIDE, bit_depth), [name])
+
+
+def _spread(items: Sequence[Item], most: int) -> list[Item]:
+    return [items[place] for place in np.linspace(0, len(items) - 1, min(most, len(items)), dtype=int)]

@@ -1,0 +1,32 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import imgcls
+from tests.helpers import class_folders
+from tests.pretrained.test_published import checkpoint
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def test_an_own_loop_learns_the_digits():
+    assert runpy.run_path(EXAMPLES / "own_loop.py")["main"]() > 0.85
+
+
+def test_attention_dims_the_parts_of_a_photo_unevenly(tmp_path):
+    Image.new("RGB", (30, 20), "white").save(tmp_path / "photo.png")
+    model = checkpoint(tmp_path / "vit", "timm_vit_small_patch14_dinov2")
+    runpy.run_path(EXAMPLES / "attention_maps.py")["main"](tmp_path / "photo.png", tmp_path / "out.png", model)
+    photo, dimmed = np.hsplit(np.asarray(Image.open(tmp_path / "out.png")), 2)
+    assert photo.min() == dimmed.max() == 255 > dimmed.min()
+
+
+def test_qk_norm_joins_a_pretrained_vit_and_is_trained(tmp_path, capsys):
+    keys = {"init": str(checkpoint(tmp_path / "vit", "timm_vit_small_patch14_dinov2")), "data.image_size": 28}
+    keys |= {"train.steps": 4, "train.batch_size": 8}
+    imgcls.train(EXAMPLES / "qk_norm.py", tmp_path / "run", data=class_folders(tmp_path / "data"), overrides=keys)
+    assert "Drawn anew: block*/key_norm, block*/query_norm." in capsys.readouterr().err
+    block = imgcls.load(tmp_path / "run", trust_code=True).variables["params"]["block0"]
+    assert (block["query_norm"]["scale"] != 1).any()
