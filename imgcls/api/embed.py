@@ -1,7 +1,5 @@
 """The verb `embed`."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from imgcls.config import Overrides
@@ -10,9 +8,6 @@ from imgcls.runs.examples import examples_to_embed
 from imgcls.runs.using import classifier_for, open_for
 from imgcls.runtime.files import PathLike
 from imgcls.runtime.outputs import output_file
-
-if TYPE_CHECKING:
-    pass
 
 
 def embed(

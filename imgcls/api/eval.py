@@ -1,6 +1,6 @@
 """The verb `eval`, and the examples that it scores."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from imgcls.config import Overrides
 from imgcls.data.dataset import Split
@@ -11,9 +11,6 @@ from imgcls.runs.using import classifier_for, open_for
 from imgcls.runtime import code
 from imgcls.runtime.files import PathLike
 from imgcls.runtime.progress import say
-
-if TYPE_CHECKING:
-    pass
 
 
 def eval(

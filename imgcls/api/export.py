@@ -1,6 +1,6 @@
 """The verb `export`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from imgcls.config import Overrides, flatten
 from imgcls.data import lineage
@@ -9,9 +9,6 @@ from imgcls.runs.lineage import lineage_of
 from imgcls.runs.opening import open_model
 from imgcls.runtime.files import PathLike
 from imgcls.runtime.outputs import output_folder
-
-if TYPE_CHECKING:
-    pass
 
 
 def export(

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from imgcls.runs.examples import held_out_split
 from imgcls.runs.lineage import lineage_of
 from imgcls.runs.using import classifier_for, open_for
 from imgcls.runtime.files import PathLike
-
-if TYPE_CHECKING:
-    pass
 
 
 def few_shot(

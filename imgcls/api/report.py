@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from imgcls.config import Overrides, flatten
 from imgcls.data.sources import Source, source_name
@@ -16,9 +16,6 @@ from imgcls.runs.using import open_for
 from imgcls.runtime.errors import UserError
 from imgcls.runtime.files import PathLike, any_path
 from imgcls.runtime.outputs import output_file
-
-if TYPE_CHECKING:
-    pass
 
 
 def report(

@@ -1,6 +1,6 @@
 """The verb `train`: from a config and a source to a run folder."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from imgcls.config import ConfigLike, Overrides, settle, values_of
 from imgcls.data.sources import Source
@@ -8,9 +8,6 @@ from imgcls.fitting.planning import located, make_plan
 from imgcls.fitting.running import run_plan, start_devices
 from imgcls.runtime import cluster, stopping
 from imgcls.runtime.files import PathLike, any_path
-
-if TYPE_CHECKING:
-    pass
 
 
 def train(

@@ -8,6 +8,7 @@ from imgcls.checks.linear import reduced
 
 SHARPNESS, PENALTY = 2.0, 0.5  # of exp(sharpness × (cosine - 1)), and of the ridge
 LANDMARKS = 1000  # of Nyström's approximation, which is exact for so many examples
+CLASSES = 1024  # at a time, to bound the memory
 
 
 def kernel_out_of_fold(features: np.ndarray, labels: csr_array, folds: np.ndarray) -> np.ndarray:
@@ -22,5 +23,7 @@ def kernel_out_of_fold(features: np.ndarray, labels: csr_array, folds: np.ndarra
     for fold in np.unique(folds):
         own = mapped[held := np.flatnonzero(folds == fold)]
         weights = cho_solve(cho_factor(gram - own.T @ own), own.T).astype(np.float32)
-        predicted[held] = ((sums - labels[held].T @ own) @ weights).T
+        for start in range(0, labels.shape[1], CLASSES):
+            some = slice(start, start + CLASSES)
+            predicted[held, some] = ((sums[some] - labels[held][:, some].T @ own) @ weights).T
     return predicted

@@ -28,7 +28,8 @@ from imgcls.runtime.sharing import sharing
 # Sizes of samples for images of 224×224. Smaller images get up to ten times as many.
 COSTLY_SAMPLE, SOURCE_SAMPLE, TRAINING_SAMPLE = 128, 1000, 5000
 COSTLY_PASSES = 32  # through the model, for each image of the costly sample
-MOST_SCORES, MOST_OTHER_SCORES, MOST_FEATURES = 50_000_000, 2**23, 2**27  # numbers
+MOST_SCORES = 50_000_000  # of a split that is scored whole: ImageNet's validation just fits
+SAMPLED_SCORES, MOST_OTHER_SCORES, MOST_FEATURES = 2**24, 2**23, 2**27  # numbers
 MAPS, CURVE_POINTS = 8, 300
 
 
@@ -67,7 +68,8 @@ def examine(model: Model, request: Request) -> Examination:
         train = evidence.training_split(model, request.data, lineage)
 
     classifier = classifier_for(model, dataset)
-    room = MOST_OTHER_SCORES if model.spec.task == "multilabel" else MOST_SCORES  # whose checks need many copies
+    room = MOST_SCORES if len(whole) * classes <= MOST_SCORES else SAMPLED_SCORES
+    room = MOST_OTHER_SCORES if model.spec.task == "multilabel" else room  # whose checks need many copies
     own = checks.scored(classifier, whole.sample(room // classes))
     if model.run and "validation" in model.run.splits and name != "train":
         with _noting(skipped, "validation_labels"):
