@@ -101,9 +101,10 @@ def _stored_header(folder: Path) -> dict[str, Any] | None:
 
 def _claim(folder: Path, header: dict[str, Any], stored: dict[str, Any] | None) -> None:
     if not stored:
-        folder.mkdir(parents=True, exist_ok=True)
-        for shard in [path for path in folder.iterdir() if re.fullmatch(r"[a-z]+-\d{5}\.records", path.name)]:
+        left = folder.iterdir() if folder.exists() else ()  # a bucket has no empty folders
+        for shard in [path for path in left if re.fullmatch(r"[a-z]+-\d{5}\.records", path.name)]:
             shard.unlink()
+        folder.mkdir(parents=True, exist_ok=True)
         checksums.write(folder, {packs.HEADER: files.json_bytes(header | {"finished": False})})
         return
     stored["data"] = dict.fromkeys(packs.SETTLED) | stored["data"]  # format 1 has fewer keys
