@@ -88,9 +88,10 @@ def test_evaluation_is_exact_on_five_examples_and_on_one(trained):
         assert found["loss"] == pytest.approx(expected["loss"], 1e-4)
 
 
-def test_each_process_reads_only_its_share(trained):
-    _, _, (first, second) = trained
-    mine, theirs = ({name for name in each["sharded"]["read"] if name.startswith("train")} for each in (first, second))
+@pytest.mark.parametrize("stage", [0, 1], ids=["training", "calibrating"])
+def test_each_process_reads_only_its_share(trained, stage):
+    _, _, both = trained
+    mine, theirs = ({name for name in each["sharded"]["read"][stage] if name.startswith("train")} for each in both)
     assert len(mine | theirs) == 30
     assert len(mine & theirs) <= 2  # the shares of checking and of loading differ by the padding
 

@@ -16,7 +16,7 @@ from imgcls.training import loop, step
 
 
 def run_case(config, workdir, data):
-    read, batches, augment, names, seen, augmented = Files.read, loop.batches, step.augment_batch, set(), [], []
+    read, batches, augment, names, seen, augmented = Files.read, loop.batches, step.augment_batch, [set()], [], []
 
     def noting_augment(*arguments):
         images, targets = augment(*arguments)
@@ -34,13 +34,19 @@ def run_case(config, workdir, data):
             seen.append([np.asarray(gathered(part))[: arguments[3]].tolist() for part in jax.tree.leaves(batch)])
             yield batch
 
-    Files.read, loop.batches = lambda store, row: names.add(store.paths[row]) or read(store, row), noting_batches
+    def noting_fit(*arguments):
+        progress = fit(*arguments)
+        names.append(set())  # what is read from here on serves the calibration
+        return progress
+
+    fit, loop.fit = loop.fit, noting_fit
+    Files.read, loop.batches = lambda store, row: names[-1].add(store.paths[row]) or read(store, row), noting_batches
     step.augment_batch = noting_augment if workdir.name == "repeated" else augment
     try:
         summary = imgcls.train(config, workdir, data)
-        return {"summary": summary, "batches": seen, "read": sorted(names), "augmented": augmented}
+        return {"summary": summary, "batches": seen, "read": list(map(sorted, names)), "augmented": augmented}
     finally:
-        Files.read, loop.batches, step.augment_batch = read, batches, augment
+        Files.read, loop.batches, loop.fit, step.augment_batch = read, batches, fit, augment
 
 
 if __name__ == "__main__":

@@ -90,7 +90,7 @@ def test_many_classes_take_little_more_memory_than_their_scores(tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 2.5 * (6000 * 6000 * 4)
+    assert peak < 3.2 * (6000 * 6000 * 4)  # the scores of the model and of the judge of labels, and some room
 
 
 def test_a_thousand_classes_stay_small(tmp_path):
