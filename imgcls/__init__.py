@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from imgcls.api.compare import compare
     from imgcls.api.compile import compile
     from imgcls.api.create_model import create_model
+    from imgcls.api.create_trainer import create_trainer
     from imgcls.api.embed import embed
     from imgcls.api.eval import eval, examples
     from imgcls.api.export import export
@@ -20,17 +21,22 @@ if TYPE_CHECKING:
     from imgcls.api.sweep import sweep
     from imgcls.api.train import train
     from imgcls.config import configs, default_config
+    from imgcls.fitting.trainer import Trainer
     from imgcls.inference.classifier import Classifier, Prediction
     from imgcls.runtime.errors import UserError
+    from imgcls.training.state import State
 
 __all__ = [
     "Classifier",
     "Prediction",
+    "State",
+    "Trainer",
     "UserError",
     "compare",
     "compile",
     "configs",
     "create_model",
+    "create_trainer",
     "default_config",
     "embed",
     "eval",
@@ -52,6 +58,8 @@ __all__ = [
 _HOMES = {
     "Classifier": "inference.classifier",
     "Prediction": "inference.classifier",
+    "State": "training.state",
+    "Trainer": "fitting.trainer",
     "UserError": "runtime.errors",
     "configs": "config",
     "default_config": "config",

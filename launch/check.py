@@ -12,7 +12,7 @@ UNAVAILABLE = 69  # as in common.py, which is not on the path: it could hide a m
 
 try:
     from imgcls.cli import app, main
-    from imgcls.config import settle, values_of
+    from imgcls.config import draft_of
     from imgcls.fitting.planning import located
     from imgcls.runtime.errors import UserError
     from imgcls.sweeps.design import _unfixed
@@ -23,18 +23,18 @@ except ModuleNotFoundError as error:
 
 
 def train(context: Any, config: str, data: str | None, **_: object) -> None:
-    located(values_of(config, context.obj), data)
+    located(draft_of(config, context.obj), data)
 
 
 def sweep(context: Any, config: str, data: str | None, grid: list[str] | None, **options: Any) -> None:
     fixed = context.obj | {f"sweep.{name}": options[name] for name in ("seeds", "folds") if options[name]}
-    base = settle(values_of(config, fixed))
+    base = draft_of(config, fixed).config
     varied, axes = _unfixed(base.sweep, grid_of(grid), {*fixed, *(["data.source"] if data else [])})
     repeats = (len(axes.pop("seed", [])) or varied.seeds or 1) * (varied.folds or base.data.folds or 1)
     fixed |= {"data.folds": varied.folds} if varied.folds else {}
     for variant in variants(varied, axes, base.seed, repeats):
         try:
-            located(values_of(config, fixed | variant.overrides), data)
+            located(draft_of(config, fixed | variant.overrides), data)
         except UserError as error:
             raise UserError(f"{variant.name}: {error}") from error
 

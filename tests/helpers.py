@@ -12,13 +12,13 @@ from scipy.sparse import csr_array
 
 import imgcls
 from imgcls.checks import Scored
-from imgcls.config import Data, Preprocessing, resolve
+from imgcls.config import Data, Preprocessing, architecture, resolve
 from imgcls.data.checks import check
 from imgcls.data.dataset import Split
 from imgcls.data.sources import open_source
 from imgcls.inference.spec import Spec
 from imgcls.runtime import devices
-from imgcls.training import loop
+from imgcls.training import stepping
 from imgcls.training.batches import batches
 from imgcls.training.job import make_job
 
@@ -70,7 +70,7 @@ def arrays(count=24, classes=3):
 def job_for(overrides, source=None):
     config = resolve(TINY, overrides)
     dataset = check(open_source(arrays() if source is None else source, config.data, config.task), False)
-    return make_job(config, dataset, config.data.preprocessing(None))
+    return make_job(config, dataset, Spec.of(config, dataset, architecture(config), None))
 
 
 def run_steps(job):
@@ -82,7 +82,7 @@ def run_steps(job):
         [],
     )
     for batch in batches(job.train, job.config, job.spec.preprocessing, job.learner.batch_size, range(job.steps)):
-        state, measured = step(state, batch, job.scalars)
+        state, measured = step(state, batch, job.constants)
         states.append(state)
         metrics.append(measured)
     return jax.device_get((states, metrics))
@@ -99,13 +99,13 @@ def logged(workdir, *names):
 
 def train_until(step, monkeypatch, *arguments):
     """End as a crash would, with no save."""
-    record = loop._Loop._record
+    record = stepping.Stepper._record
 
-    def record_or_crash(self, metrics, advance):
-        return 1 / 0 if self.progress.step == step else record(self, metrics, advance)
+    def record_or_crash(self, metrics):
+        return 1 / 0 if self.progress.step == step else record(self, metrics)
 
     with monkeypatch.context() as patch:
-        patch.setattr(loop._Loop, "_record", record_or_crash)
+        patch.setattr(stepping.Stepper, "_record", record_or_crash)
         with pytest.raises(ZeroDivisionError):
             imgcls.train(*arguments)
 

@@ -8,13 +8,13 @@ from jax.extend.core import jaxprs_in_params
 from jaxlib.mlir import ir
 
 from imgcls.api.compile import job_for, outline
-from imgcls.config import settle, values_of
+from imgcls.config import draft_of
 from imgcls.sizing import programs
 
 
 def job_on(target, config, overrides=None, classes=1000):
-    values = values_of(config, overrides)
-    return job_for(values, outline(settle(values), None, classes), target)
+    draft = draft_of(config, overrides)
+    return job_for(draft, outline(draft.config, None, classes), target)
 
 
 def retargeted(job, **changes):

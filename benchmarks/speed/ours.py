@@ -8,10 +8,11 @@ import jax
 import numpy as np
 from worker import Work, serve
 
-from imgcls.config import Config, resolve
+from imgcls.config import Config, architecture, resolve
 from imgcls.data.checks import check
 from imgcls.data.sources import open_source
 from imgcls.inference.classifier import from_network
+from imgcls.inference.spec import Spec
 from imgcls.models.building import initial_variables
 from imgcls.runtime import devices
 from imgcls.training.batches import batches
@@ -24,18 +25,19 @@ def _job(config: Config, count: int, classes: int) -> Job:
     devices.divide_cpu(config.train.cpu_devices)
     images = np.random.default_rng(0).integers(256, size=(count, *config.data.image_size, 3), dtype=np.uint8)
     source = {"images": images, "labels": np.arange(count) % classes, "class_names": list(map(str, range(classes)))}
-    return make_job(config, open_source(source, config.data), config.data.preprocessing(None))
+    dataset = open_source(source, config.data)
+    return make_job(config, dataset, Spec.of(config, dataset, architecture(config), None))
 
 
 def _training(job: Job, steps: int) -> Work:
-    learner, step, scalars = job.learner, job.learner.jitted_step(), jax.device_put(job.scalars)
+    learner, step, constants = job.learner, job.learner.jitted_step(), jax.device_put(job.constants)
     state = jax.jit(learner.initial_state, out_shardings=learner.state_layout())(np.uint32(0))
     stream = batches(job.train, job.config, job.spec.preprocessing, learner.batch_size, ENDLESS)
 
     def work() -> int:
         nonlocal state
         for batch in itertools.islice(stream, steps):
-            state, _ = step(state, batch, scalars)
+            state, _ = step(state, batch, constants)
         jax.block_until_ready(state)
         return steps * learner.batch_size
 
@@ -56,7 +58,7 @@ def steps(train: bool, model: str, size: int, batch: int, classes: int, precisio
     repeats = 1 if jax.default_backend() == "cpu" else 10
     if train:
         return _training(job, repeats)
-    variables = jax.jit(lambda: initial_variables(job.learner.network, job.spec.preprocessing.shape, 0))()
+    variables = jax.jit(lambda: initial_variables(job.learner.problem.network, job.spec.preprocessing.shape, 0))()
     classifier, images = from_network(job.spec, variables, job.config.eval), list(job.train.store.images) * repeats
     return lambda: sum(len(scores) for scores, _ in classifier.outputs(images))
 

@@ -4,11 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from imgcls.config import Config, ConfigLike, Overrides, settle, values_of
+from imgcls.config import Config, ConfigLike, Draft, Overrides, draft_of
 from imgcls.data import labels
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.sources import Source, open_source, source_name, tfds
 from imgcls.data.stores import Arrays
+from imgcls.fitting.frozen_models import aligned, open_frozen
+from imgcls.fitting.planning import completed
+from imgcls.inference.spec import Spec
 from imgcls.models import BASELINES
 from imgcls.runs.origins import find_origin
 from imgcls.runtime import accelerators, code, workers
@@ -31,18 +34,30 @@ def compile(
     overrides: Overrides = None,
     trust_code: bool = False,
 ) -> dict[str, Any]:
-    """Compile a config's training step and evaluation for `devices`, such as `h100:8`, which need not be present.
+    """Compile a config's training step and evaluation for GPUs that need not be present.
 
-    The result says whether the run `fits`, its `gigabytes_per_device`, its `collectives`, and `advice` if it does not
-    fit. With `classes`, the number of classes, the source is not opened.
+    Args:
+      config: a shipped config's name, a config file, a `ConfigDict` or a dict.
+      devices: their kind and number, such as "h100:8", or "h100:2x4" for two hosts of four.
+      data: a SOURCE, in place of the config's `data.source`. Its labels are read, and its images are not.
+      classes: the number of classes, so that no source is opened.
+      overrides: values by dotted key, such as `{"train.strategy": "sharded"}`.
+      trust_code: whether to run the code that `init` or a frozen model carries.
+
+    Returns:
+      Whether the run `fits`, its `gigabytes_per_device`, its `collectives`, and `advice` if it does not fit.
+
+    Example:
+      >>> imgcls.compile("imagenet_vit_s16", "h100:8", classes=1000)["fits"]
+      True
     """
-    machines, values = parse_machines(devices), values_of(config, overrides)
-    if values["model.name"] in BASELINES:
-        raise UserError(f"{values['model.name']} takes no gradient steps, so there is nothing to compile.")
-    dataset = outline(settle(values), data, classes)
+    machines, draft = parse_machines(devices), draft_of(config, overrides)
+    if draft.config.model.name in BASELINES:
+        raise UserError(f"{draft.config.model.name} takes no gradient steps, so there is nothing to compile.")
+    dataset = outline(draft.config, data, classes)
     # JAX loads the plugin without a GPU only if it is held to the CPU from its start. The caller's must stay free.
     with workers.worker({"JAX_PLATFORMS": "cpu", accelerators.VARIABLE: ""}) as call:
-        return call(_measure, values, dataset, machines, code.trusted, trust_code)
+        return call(_measure, draft, dataset, machines, code.trusted, trust_code)
 
 
 def outline(config: Config, data: Source | None, classes: int | None) -> Dataset:
@@ -73,23 +88,23 @@ def outline(config: Config, data: Source | None, classes: int | None) -> Dataset
     return Dataset(found.classes, config.task or found.task, splits)
 
 
-def job_for(values: dict[str, Any], dataset: Dataset, target: "Target", trust_code: bool = False) -> "Job":
-    """The job that `train` would make of a config's values, for another target."""
+def job_for(draft: Draft, dataset: Dataset, target: "Target", trust_code: bool = False) -> "Job":
+    """The job that `train` would make of a config, for another target."""
     from imgcls.training.job import make_job
 
-    origin, _ = find_origin(values["init"], None, trust_code)
-    pixels, shape = (origin.preprocessing, origin.architecture) if origin else (None, None)
-    config = settle(values, pixels, shape["family"] if shape else "*", len(dataset.splits["train"]))
-    return make_job(config, dataset, config.data.preprocessing(config.data.bit_depth), shape, target)
+    origin, _ = find_origin(draft.config.init, None, trust_code)
+    config, shape = completed(draft, origin, len(dataset.splits["train"]))
+    frozen = {name: aligned(name, model, dataset) for name, model in open_frozen(config, trust_code).items()}
+    return make_job(config, dataset, Spec.of(config, dataset, shape, config.data.bit_depth), frozen, target)
 
 
 def _measure(
-    values: dict[str, Any], dataset: Dataset, machines: Machines, trusted: dict[str, Any], trust_code: bool
+    draft: Draft, dataset: Dataset, machines: Machines, trusted: dict[str, Any], trust_code: bool
 ) -> dict[str, Any]:
     from imgcls.sizing.absent import absent_target, compiled
     from imgcls.sizing.needs import needs
 
     code.trusted.update(trusted)
-    with code.blaming(values.values()):
-        job = job_for(values, dataset, absent_target(machines), trust_code)
+    with code.blaming(draft.values.values()):
+        job = job_for(draft, dataset, absent_target(machines), trust_code)
         return needs(job, machines, compiled(job.trace_step()) if job.steps else None)

@@ -3,8 +3,8 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from imgcls.config import architecture, settle, values_of
-from imgcls.models import FAMILIES, is_baseline, resizable
+from imgcls.config import architecture, draft_of
+from imgcls.models import FAMILIES, is_baseline
 from imgcls.runs.opening import model_name, open_model
 from imgcls.runtime import code
 from imgcls.runtime.errors import UserError
@@ -52,9 +52,8 @@ def create_model(
     pixels = {"image_size": image_size, "channels": channels}
     overrides = {"model": keys, "data": {key: value for key, value in pixels.items() if value}, "seed": seed}
     overrides |= {"train.precision": precision} | ({"init": model_name(name)} if init else {"model.name": name})
-    config = settle(values_of({}, overrides), init.spec.preprocessing if init else None)
-    inherited = resizable(init.spec.architecture, init.spec.preprocessing.image_size) if init else None
-    shape = architecture(config, inherited)
+    config = draft_of({}, overrides).completed(init.spec.preprocessing if init else None)
+    shape = architecture(config, init.spec.resizable_architecture if init else None)
     if is_baseline(shape):
         raise UserError(f"{name} is a baseline, not a network.")
     if classes is not None and classes < 0:

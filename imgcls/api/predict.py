@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from imgcls.config import Overrides
 from imgcls.data.inputs import Images
 from imgcls.runs.opening import open_model
+from imgcls.runtime import compilation_cache
 from imgcls.runtime.files import PathLike
 from imgcls.runtime.progress import say
 
@@ -32,7 +33,8 @@ def predict(
 ) -> "list[Prediction]":
     """Label files, folders at any depth, PIL images or arrays. See `Classifier.predict`."""
     classifier = load(model, overrides, trust_code)
-    predictions, spec = classifier.predict(images, top, unknown, threshold, coverage), classifier.spec
+    with compilation_cache.allowed():
+        predictions, spec = classifier.predict(images, top, unknown, threshold, coverage), classifier.spec
     if spec.positive_class and coverage is None:
         least = (spec.calibration.thresholds or (0.5,))[0] if threshold is None else threshold
         say(f"The positive class is {spec.positive_class!r}. It comes first from a probability of {least:.3g}.")

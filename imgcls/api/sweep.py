@@ -16,7 +16,7 @@ from imgcls.runs import locks, sweep_folder
 from imgcls.runs.opening import model_of
 from imgcls.runs.run_folder import open_run, refuse_unusable
 from imgcls.runs.sweep_folder import Entry, Trial
-from imgcls.runtime import cluster, stopping
+from imgcls.runtime import cluster, compilation_cache, stopping
 from imgcls.runtime.errors import UserError
 from imgcls.runtime.files import PathLike, any_path, stamp
 from imgcls.runtime.progress import say
@@ -41,16 +41,32 @@ def sweep(
     test_all: bool = False,
     trust_code: bool = False,
 ) -> dict[str, Any]:
-    """Train the config's variants in `workdir`, or go on there. `grid` maps keys to lists of values.
+    """Train the variants of a config, choose the best on validation, and test it. The same call again resumes.
 
-    The best on validation is tested; with `test_all`, every variant is, once the choice has been made.
+    Args:
+      config: a shipped config's name, a config file, a `ConfigDict` or a dict. Its `sweep.*` keys add variants.
+      workdir: the sweep's folder, which then serves the winner as a MODEL.
+      data: a SOURCE, in place of the config's `data.source`.
+      grid: lists of values by dotted key. Every combination is a variant.
+      seeds: how many seeds each variant runs with.
+      folds: how many folds to cross-validate on, in place of one validation split.
+      overrides: values by dotted key, for all variants.
+      test_all: whether to test every variant, once the winner has been chosen.
+      trust_code: whether to run the code that `init` carries.
+
+    Returns:
+      The `metric`, the `trials` with their validation scores, and the `best` variant with its test score.
+
+    Example:
+      >>> result = imgcls.sweep("digits_linear", "runs/rates", grid={"optim.learning_rate": [0.1, 1.0]}, seeds=3)
+      >>> result["best"]["overrides"], result["best"]["test"]["top1"]
     """
     path, (part, parts) = any_path(workdir), _part()
     repeats = {key: value for key, value in {"sweep.seeds": seeds, "sweep.folds": folds}.items() if value is not None}
     refuse_unusable(path, is_ours=sweep_folder.is_sweep(path) or sweep_folder.has_lost_its_record(path))
     if sweep_folder.is_sweep(path):
         sweep_folder.read_record(path)  # which refuses a newer format
-    with stopping.watching(), sharing():
+    with stopping.watching(), compilation_cache.allowed(), sharing():
         design = make_design(config, path, data, grid, flatten(overrides or {}) | repeats, trust_code)
         with locks.hold(path) if parts == 1 else contextlib.nullcontext():
             sweep_folder.write_record(path, design.record)
@@ -58,7 +74,7 @@ def sweep(
             titled = [(trial, f"Trial {number:,} of {count:,}") for number, trial in enumerate(design.trials, 1)]
             others = [trial for number, trial in enumerate(design.trials) if number % parts != part]
             stale = _retried_failures(path, others)
-            run_all(design, titled[part::parts], design.workers if parts == 1 else 1)
+            run_all(design, titled[part::parts])
             if not sweep_folder.has_ended(path, design.record) or (stale and stale & _retried_failures(path, others)):
                 say("Trials of other processes are left. The last to end, or this command again, chooses the winner.")
                 return _result(design, None)

@@ -19,11 +19,11 @@ def brightness(image: Array, factor: ArrayLike) -> Array:
 
 
 def contrast(image: Array, factor: ArrayLike) -> Array:
-    return _blend(jnp.round(_grey(image).mean()), image, factor)
+    return _blend(jnp.round(grey(image).mean()), image, factor)
 
 
 def saturation(image: Array, factor: ArrayLike) -> Array:
-    return _blend(_grey(image), image, factor)
+    return _blend(grey(image), image, factor)
 
 
 def sharpness(image: Array, factor: ArrayLike) -> Array:
@@ -72,7 +72,7 @@ def equalize(image: Array) -> Array:
     return jax.vmap(one_channel, 2, 2)(jnp.round(image).astype(jnp.int32)).astype(image.dtype)
 
 
-def _grey(image: Array) -> Array:
+def grey(image: Array) -> Array:
     if image.shape[-1] == 1:
         return image
     return (image * jnp.array([0.299, 0.587, 0.114])).sum(axis=-1, keepdims=True)

@@ -5,6 +5,7 @@ from typing import NoReturn
 
 from imgcls.cli import commands, studies  # noqa: F401  # which add themselves to the app
 from imgcls.cli.options import app
+from imgcls.runtime import compilation_cache
 from imgcls.runtime.errors import UserError, printable_lines
 
 for _command in app.registered_commands:  # or the list of commands would cut its description off
@@ -14,7 +15,8 @@ for _command in app.registered_commands:  # or the list of commands would cut it
 def main(arguments: list[str] | None = None) -> None:
     try:
         rest, overrides = _split_overrides(sys.argv[1:] if arguments is None else arguments)
-        app(rest, prog_name="imgcls", obj=overrides)
+        with compilation_cache.allowed():
+            app(rest, prog_name="imgcls", obj=overrides)
     except (UserError, OSError) as error:  # the system's own message names the file and the cause
         _refuse(error)
     except MemoryError as error:

@@ -1,8 +1,8 @@
 """Configs: their keys, defaults and validation. Nothing here imports JAX."""
 
 from imgcls.config.architectures import architecture
-from imgcls.config.deferred import settle
-from imgcls.config.loading import ConfigLike, Overrides, configs, default_config, resolve, values_of
+from imgcls.config.deferred import Draft
+from imgcls.config.loading import ConfigLike, Overrides, configs, default_config, draft_of, resolve
 from imgcls.config.schema import Augment, Config, Data, Optim, Preprocessing, Task, flatten
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Config",
     "ConfigLike",
     "Data",
+    "Draft",
     "Optim",
     "Overrides",
     "Preprocessing",
@@ -17,8 +18,7 @@ __all__ = [
     "architecture",
     "configs",
     "default_config",
+    "draft_of",
     "flatten",
     "resolve",
-    "settle",
-    "values_of",
 ]

@@ -5,7 +5,7 @@ import json
 from pydantic import TypeAdapter, ValidationError
 
 from imgcls.config.schema import AUTO, Config
-from imgcls.models import PIXELS, encoder_of, family_of, is_baseline, named
+from imgcls.models import PIXELS, encoder_of, family_of, is_baseline, named, resizable
 from imgcls.models.family import Architecture, Json
 from imgcls.runtime.code import is_reference
 from imgcls.runtime.errors import UserError, listing
@@ -32,7 +32,7 @@ def architecture(config: Config, inherited: Json | None = None) -> Architecture:
     for part in (result, result.get("encoder", PIXELS)):
         family_of(part).check(part, config.data.image_size)
     _check_training(result, config)
-    return result
+    return resizable(result, config.data.image_size) if config.train.image_size or config.train.early_sizes else result
 
 
 def _check_keys(base: Json, changes: Json, owner: str) -> None:

@@ -1,13 +1,12 @@
 """Values that wait for something else: the MODEL that a run starts from, or the size of its training split."""
 
-import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
 from imgcls.config.schema import AUTO, Config, Preprocessing, flatten
-from imgcls.config.validation import validate
+from imgcls.config.validation import changed, check_combinations, validate
 from imgcls.models import NETWORKS
 from imgcls.runtime.errors import UserError
 
@@ -45,19 +44,35 @@ def mark_inherited(config: ConfigDict) -> None:
             config[part][name] = AUTO
 
 
-def settle(
+class Draft(NamedTuple):
+    """A config that has been validated, with stand-ins for the values that wait."""
+
+    values: dict[str, Any]  # of every key, as they were given
+    config: Config
+
+    @classmethod
+    def of(cls, values: dict[str, Any]) -> "Draft":
+        return cls(values, validate(values | _awaited(values), waits=bool(values["init"])))
+
+    def with_values(self, values: dict[str, Any]) -> "Draft":
+        return Draft(self.values | values, changed(self.config, values))
+
+    def completed(self, inherited: Preprocessing | None = None, family: str = "*", examples: int = 0) -> Config:
+        """AUTO is `inherited` from `init`. A table is read at `init`'s `family`, or at the number of `examples`."""
+        config = changed(self.config, _awaited(self.values, inherited, family, examples))
+        check_combinations(config, waits=bool(config.init) and inherited is None)
+        return config
+
+
+def _awaited(
     values: Mapping[str, Any], inherited: Preprocessing | None = None, family: str = "*", examples: int = 0
-) -> Config:
-    """A checked Config. AUTO is `inherited` from `init`; a table is read at its `family`, or at `examples`."""
+) -> dict[str, Any]:
     usual = RAW_PIXELS if values["model.name"] == "knn" else Preprocessing()
     offered = flatten({"data": (inherited or usual).model_dump()})
     offered["data.crop_ratio"] = None  # a head that is trained here sees the whole image, whatever `init` saw
     offered["model.name"] = AUTO if values["init"] else Config().model.name
-    settled = {key: offered[key] for key in INHERITED if values[key] == AUTO}
-    settled |= {key: _look_up(key, values[key], family, examples) for key in TABULAR}
-    if isinstance(values["init"], os.PathLike):
-        settled["init"] = os.fspath(values["init"])
-    return validate({**values, **settled}, waits=bool(values["init"]) and inherited is None)
+    tables = {key: _look_up(key, values[key], family, examples) for key in TABULAR if isinstance(values[key], Mapping)}
+    return tables | {key: offered[key] for key in INHERITED if values[key] == AUTO}
 
 
 def _look_up(key: str, table: Any, family: str, examples: int) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, overload
 
 from ml_collections import ConfigDict
 
-from imgcls.config.deferred import Keys, mark_inherited, settle
+from imgcls.config.deferred import Draft, Keys, mark_inherited
 from imgcls.config.schema import AUTO, KEYS, Config, flatten
 from imgcls.config.validation import check_key
 from imgcls.models import family_of, named
@@ -25,11 +25,20 @@ Overrides = Mapping[str, Any] | None
 
 _PACKAGE = Path(__file__).parents[1]
 _RECIPES = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "configs"
+_DICTS = {*code.KEYS.values(), "train.frozen_models"}  # whose entries can be set one by one
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
 
 
 def default_config() -> ConfigDict:
-    """Every key at its default, locked so that a misspelt key is an error."""
+    """Make a config to fill in.
+
+    Returns:
+      A `ConfigDict` with every key at its default. It is locked, so a misspelt key is an error.
+
+    Example:
+      >>> config = imgcls.default_config()
+      >>> config.optim.update(name="sgd", learning_rate=0.1)
+    """
 
     def section(values: dict[str, Any]) -> ConfigDict:
         fields = {key: section(value) if isinstance(value, dict) else value for key, value in values.items()}
@@ -46,7 +55,20 @@ def configs(config: None = None) -> dict[str, str]: ...
 @overload
 def configs(config: ConfigLike, overrides: Overrides = None) -> ConfigDict: ...
 def configs(config: ConfigLike | None = None, overrides: Overrides = None) -> dict[str, str] | ConfigDict:
-    """The shipped configs' names and descriptions; or `config` resolved, ready to edit and train."""
+    """List the shipped configs, or load one config to edit and train.
+
+    Args:
+      config: a shipped config's name, a config file, a `ConfigDict` or a dict.
+      overrides: values by dotted key, such as `{"train.epochs": 3}`.
+
+    Returns:
+      Without `config`, each shipped config's description by its name. With it, a `ConfigDict` with every key.
+
+    Example:
+      >>> config = imgcls.configs("digits_cnn", {"train.epochs": 3})
+      >>> config.model.name
+      'cnn'
+    """
     if config is not None:
         merged = _merged(config, overrides)
         resolve(merged)
@@ -59,17 +81,17 @@ def configs(config: ConfigLike | None = None, overrides: Overrides = None) -> di
 
 def resolve(config: ConfigLike, overrides: Overrides = None) -> Config:
     """Defaults, then `config`, then `overrides`: dotted keys, with values or with text as a shell gives it."""
-    return settle(values_of(config, overrides))
+    return draft_of(config, overrides).config
 
 
-def values_of(config: ConfigLike, overrides: Overrides) -> dict[str, Any]:
-    """Every key's value, unchecked. Some may wait for `init` or for the data: see `settle`."""
+def draft_of(config: ConfigLike, overrides: Overrides = None) -> Draft:
+    """As `resolve`, for a config whose values may wait for `init` or for the data."""
     merged = _merged(config, overrides)
     try:
         values = flatten(merged.to_dict())
     except (TypeError, ValueError, ArithmeticError) as error:
         raise UserError(f"A value that the config derives with get_ref cannot be computed: {error}") from error
-    return values | {key: code.pinned(values[key]) for key in code.KEYS if code.is_reference(values[key])}
+    return Draft.of(values | {key: code.pinned(values[key]) for key in code.KEYS if code.is_reference(values[key])})
 
 
 def parsed(overrides: Overrides) -> dict[str, Any]:
@@ -115,7 +137,7 @@ def _fields(source: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def _update(config: ConfigDict, fields: Iterable[tuple[str, Any]]) -> None:
     for key, value in fields:
         section, _, name = key.rpartition(".")
-        if section in code.KEYS.values():
+        if section in _DICTS:
             _update(config, [(section, {**(config[section] or {}), name: value})])
             continue
         check_key(key)
@@ -147,7 +169,7 @@ def _run_file(path: Path) -> ConfigDict:
 
 
 def _parse(key: str, value: Any) -> Any:
-    if key.rpartition(".")[0] not in code.KEYS.values():
+    if key.rpartition(".")[0] not in _DICTS:
         check_key(key)
     if not isinstance(value, str):
         return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import os
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -16,6 +17,7 @@ from imgcls.models import FAMILIES
 from imgcls.models.family import Arguments, Counts, OneOrMore, Part, Reference, Section
 
 AUTO = "auto"  # a value that follows `init`
+SUPERVISED = "supervised"
 MOST_SIDE = 4096
 
 Task = Literal["multiclass", "multilabel", "binary"]
@@ -24,6 +26,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 OneOrPair = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value, value))
 CommaSeparated = BeforeValidator(lambda value: re.split(r"\s*,\s*", value) if isinstance(value, str) else value)
+OrPath = BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)
 Patterns = Annotated[tuple[str, ...], AfterValidator(lambda patterns: tuple(filter(None, patterns))), CommaSeparated]
 Size = Annotated[tuple[Count, Count], OneOrPair, AfterValidator(lambda size: _within_limit(size))]
 
@@ -142,6 +145,9 @@ class Train(Section):
     strategy: Literal["jit", "pmap", "sharded"] = "jit"
     cpu_devices: Count = 1
     rematerialise: bool = False
+    objective: Literal["supervised"] | Reference = SUPERVISED
+    objective_arguments: Arguments = None
+    frozen_models: dict[str, Annotated[str, OrPath]] | None = None
     loss: Literal["softmax", "sigmoid"] | Reference | None = None
     loss_arguments: Arguments = None
     label_smoothing: Part = 0.0
@@ -217,13 +223,13 @@ class Sweep(Section):
     seeds: Count | None = None
     folds: Annotated[int, Field(ge=2)] | None = None
     metric: str | None = None
-    workers: Count | None = None
+    workers: Count | None = None  # has no effect, but stored configs have it
 
 
 class Config(Section):
     seed: Seed = 0
     task: Task | None = None
-    init: str | None = None
+    init: Annotated[str | None, OrPath] = None
     data: Data = Data()
     augment: Augment = Augment()
     model: Model = Model()

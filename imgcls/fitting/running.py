@@ -10,6 +10,7 @@ from imgcls.config import Config, flatten
 from imgcls.data import lineage
 from imgcls.data.copies import near_copies
 from imgcls.data.splitting import groups_across_splits
+from imgcls.fitting.frozen_models import DIGESTS
 from imgcls.fitting.planning import Plan
 from imgcls.runs.opening import needs_no_fitting
 from imgcls.runs.run_folder import RESULTS, SPEC, SUMMARY, claim, has_finished, open_run, read_checked, split_record
@@ -44,7 +45,7 @@ def run_plan(plan: Plan, folder: Path, tested: bool = True, from_folds: "FromFol
     with claim(folder, plan.config, plan.dataset, origin and origin.model_dump(), _description(plan)):
         saved = None
         if plan.job:
-            from imgcls.training.loop import resume  # with Orbax, which a baseline does without
+            from imgcls.training.restoring import resume  # with Orbax, which a baseline does without
 
             saved = resume(plan.job, folder)
         if cluster.gather(_is_summarised(folder, saved[0] if saved else None))[0]:
@@ -77,6 +78,7 @@ def _description(plan: Plan) -> dict[str, bytes]:
         for name in plan.dataset.splits
     }
     records[SPEC] = plan.spec.model_dump(exclude={"calibration"})
+    records |= {DIGESTS: plan.frozen_digests} if plan.frozen_digests else {}
     own = code.copies({*plan.spec.code, *code.references(flatten(plan.config.model_dump()).values())})
     return (
         {name: json_bytes(record) for name, record in records.items()} | {lineage.FILE: plan.lineage.to_bytes()} | own
@@ -87,7 +89,7 @@ def _announce(plan: Plan) -> None:
     dataset, positive = plan.dataset, plan.spec.positive_class
     sizes = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
     classes = f"with {positive!r} as the positive class" if positive else f"{len(dataset.classes):,} classes"
-    say(f"Data: {dataset.task}, {classes}; {sizes}.")
+    say(f"Data: {dataset.task}, {classes}; {sizes}." if dataset.classes else f"Data: no labels; {sizes}.")
     if groups := near_copies(dataset):
         say(
             f"Near-copies: {len(groups):,} groups hold {sum(map(len, groups)):,} images, the largest "
@@ -96,7 +98,7 @@ def _announce(plan: Plan) -> None:
     if both := groups_across_splits(dataset):
         say(f"The splits that were given divide the groups {listing(both, 5)}.")
     for name, leaks in plan.leaks.items():
-        if leaks.any():
+        if leaks.any() and plan.spec.classes:
             say(f"{leaks.sum():,} {name} images are {lineage.LEAKED}, so the final score is also given without them.")
     accelerators.suggest_plugin()
 

@@ -31,14 +31,14 @@ def final_scores(
     plan: Plan, folder: Path, summary: dict[str, Any], tested: bool, from_folds: FromFolds | None
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The summary's `validation`, `test` and `calibration`; and the files to keep beside it."""
-    splits, found, contents = plan.dataset.splits, {}, {}
+    splits, found, contents = plan.dataset.splits if plan.spec.classes else {}, {}, {}
     classifier, held_out, seen, raw = model_of(open_run(folder)).classifier(), list[HeldOut](), None, None
     if validation := splits.get("validation"):
         rows = np.sort(np.random.default_rng(0).permutation(len(validation))[: sample_size(len(plan.spec.classes))])
         raw, seen = _outputs(plan, classifier, validation.take(rows), summary["weights"]["step"] > 0)
         honest = ~plan.leaks["validation"][rows]
         held_out.append(HeldOut(raw[honest], validation.labels[rows[honest]].toarray()))
-    if plan.config.eval.calibrate and plan.config.data.fold is None:
+    if splits and plan.config.eval.calibrate and plan.config.data.fold is None:
         held_out += from_folds() if from_folds else calibrating.out_of_fold(plan, classifier, summary)
         stepped = summary["weights"]["step"] > 0 and learns_features(plan.spec)
         reference, distances = calibrating.fit_reference(plan, classifier, seen, stepped)

@@ -5,9 +5,11 @@ from typing import Any
 
 from pydantic import BaseModel, PositiveFloat
 
-from imgcls.config import Preprocessing, Task
+from imgcls.config import Config, Preprocessing, Task
+from imgcls.config.tasks import loss_and_metric
 from imgcls.data.classes import Class
-from imgcls.models import encoder_of, family_of
+from imgcls.data.dataset import Dataset
+from imgcls.models import encoder_of, family_of, resizable
 from imgcls.models.family import Family
 from imgcls.runtime import code
 from imgcls.runtime.errors import UserError
@@ -69,6 +71,14 @@ class Spec(BaseModel, frozen=True):
     calibration: Calibration = Calibration()
 
     @classmethod
+    def of(cls, config: Config, dataset: Dataset, architecture: dict[str, Any], bit_depth: int | None) -> "Spec":
+        """Of the model that a config trains on a dataset."""
+        pixels, (loss, _) = config.data.preprocessing(bit_depth), loss_and_metric(config, dataset.task)
+        return cls(
+            task=dataset.task, classes=dataset.classes, preprocessing=pixels, architecture=architecture, loss=loss
+        )
+
+    @classmethod
     def headless(cls, preprocessing: Preprocessing, architecture: dict[str, Any]) -> "Spec":
         """Of a model that gives only features."""
         return cls(
@@ -78,6 +88,11 @@ class Spec(BaseModel, frozen=True):
     @property
     def family(self) -> Family:
         return family_of(self.architecture)
+
+    @property
+    def resizable_architecture(self) -> dict[str, Any]:
+        """Its architecture, in a form that keeps these weights at any other image size."""
+        return resizable(self.architecture, self.preprocessing.image_size)
 
     @property
     def outputs(self) -> int:

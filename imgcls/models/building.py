@@ -30,11 +30,15 @@ def build(
 
 
 def initial_variables(network: Network, image: tuple[int, ...], seed: jax.Array | int) -> dict[str, Any]:
-    """For images of this shape: plain arrays in every collection. What a module only sows is dropped."""
-    images = jnp.zeros((1, *image))
-    drawn = flatten_dict(nn.meta.unbox(network.init(jax.random.split(jax.random.key(seed))[0], images)))
-    kept = {path: jnp.asarray(value) for path, value in drawn.items() if not isinstance(value, tuple)}
-    return {"params": {}, "batch_stats": {}} | unflatten_dict(kept)
+    """For images of this shape."""
+    drawn = network.init(jax.random.split(jax.random.key(seed))[0], jnp.zeros((1, *image)))
+    return {"params": {}, "batch_stats": {}} | plain(drawn)
+
+
+def plain(variables: Any) -> dict[str, Any]:
+    """With plain arrays in every collection. What a module only sows is dropped."""
+    values = flatten_dict(nn.meta.unbox(variables))
+    return unflatten_dict({path: jnp.asarray(value) for path, value in values.items() if not isinstance(value, tuple)})
 
 
 def for_any_batch(apply: Callable[[Any, jax.Array], Any]) -> Callable[[Any, jax.Array], Any]:

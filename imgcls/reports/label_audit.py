@@ -14,7 +14,6 @@ from imgcls.evaluation.features import features_of
 from imgcls.evaluation.scoring import scores_of
 from imgcls.inference.classifier import Classifier
 from imgcls.inference.spec import Spec
-from imgcls.models import resizable
 from imgcls.runs import sweep_folder
 from imgcls.runs.lineage import lineage_of, origin_model
 from imgcls.runs.opening import Model, model_of
@@ -66,7 +65,7 @@ class Audit:
             return {"train": "The model's features have learnt these labels, or may have, so they cannot judge them."}
         resized = {
             "preprocessing": self.classifier.spec.preprocessing,
-            "architecture": resizable(origin.spec.architecture, origin.spec.preprocessing.image_size),
+            "architecture": origin.spec.resizable_architecture,
         }
         encoder = dataclasses.replace(origin, spec=origin.spec.model_copy(update=resized)).classifier()
         return self._by_features({"train": train}, [features_of(encoder, train)], lineage)

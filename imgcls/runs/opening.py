@@ -159,7 +159,7 @@ def model_of(run: Run) -> Model:
             from imgcls.baselines import storing
 
             return storing.read(run.path)
-        from imgcls.training.serving import served_variables
+        from imgcls.training.restoring import served_variables
 
         return served_variables(run.path, spec, run.config)
 

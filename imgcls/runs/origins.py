@@ -6,7 +6,6 @@ from typing import Any
 from pydantic import BaseModel
 
 from imgcls.config import Preprocessing
-from imgcls.models import resizable
 from imgcls.runs.opening import Model, needs_no_fitting, open_model
 from imgcls.runs.run_folder import SUMMARY, Run
 from imgcls.runtime.errors import UserError
@@ -48,12 +47,11 @@ def _opened(init: str, trust_code: bool) -> tuple[Origin, Model]:
     from imgcls.inference.classifier import weights_digest
 
     model = open_model(init, trust_code)
-    pixels = model.spec.preprocessing
     origin = Origin(
         model=init,
         revision=model.revision,
         sha256=weights_digest(model.variables()),
-        preprocessing=pixels,
-        architecture=resizable(model.spec.architecture, pixels.image_size),
+        preprocessing=model.spec.preprocessing,
+        architecture=model.spec.resizable_architecture,
     )
     return origin, model

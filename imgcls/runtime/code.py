@@ -26,6 +26,7 @@ KEYS = {
     "model.name": "model.arguments",
     "model.block": "model.arguments",
     "model.attention": "model.arguments",
+    "train.objective": "train.objective_arguments",
     "train.loss": "train.loss_arguments",
     "optim.name": "optim.arguments",
     "augment.function": "augment.arguments",

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from imgcls.runtime import accelerators, cluster, compiling
+from imgcls.runtime import accelerators, cluster, compilation_cache
 from imgcls.runtime.parallel import cores
 
 BATCH_AXIS = "batch"
@@ -36,12 +36,12 @@ _chosen = contextvars.ContextVar[Target | None]("target", default=None)
 def mesh() -> Mesh:
     """Of the devices that are present. A process's lie side by side, so its examples are one stretch of a batch."""
     accelerators.require(jax.default_backend())  # here, since every use of the devices begins with it
-    compiling.use_cache()
     return Mesh(np.array(sorted(jax.devices(), key=lambda device: device.process_index)), (BATCH_AXIS,))
 
 
 def target() -> Target:
     """The one given to `building_for`, or else the devices that are present."""
+    compilation_cache.start()
     return _chosen.get() or _present(mesh())
 
 

@@ -19,17 +19,12 @@ from imgcls.runtime.errors import UserError
 Call = Callable[..., Any]  # of a function that can be pickled, and its arguments
 
 
-def start_python(program: str, variables: Mapping[str, str], stdout: int | None = None) -> "subprocess.Popen[bytes]":
-    """A Python that imports what this one does, and reads a pipe. In a session of its own, it does not hear Ctrl-C."""
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), **variables}
-    command = [sys.executable, "-P", "-c", program]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=stdout, env=environment, start_new_session=True)
-
-
 @contextlib.contextmanager
 def worker(variables: Mapping[str, str] | None = None) -> Iterator[Call]:
-    """Start one, with these environment variables. It takes one call at a time."""
-    process = start_python(f"import {__name__}; {__name__}.serve()", variables or {}, subprocess.PIPE)
+    """Start one, with these environment variables. It takes one call at a time, and does not hear Ctrl-C."""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), **(variables or {})}
+    command, pipe = [sys.executable, "-P", "-c", f"import {__name__}; {__name__}.serve()"], subprocess.PIPE
+    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True)
 
     def call(function: Callable[..., Any], *arguments: Any) -> Any:
         assert process.stdin

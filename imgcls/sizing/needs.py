@@ -21,11 +21,11 @@ BATCHES_HELD = 4  # the step's, the one after it, and two that wait
 
 def needs(job: Job, machines: Machines, step: jax.stages.Compiled | None) -> dict[str, Any]:
     """What `imgcls.compile` returns, from the job's compiled step. A probe has none."""
-    state, batch, _ = job.learner.argument_shapes(job.config.training_size, job.example_targets)
+    state, batch, constants = job.argument_shapes()
     pixels = job.spec.preprocessing.model_copy(update={"image_size": job.config.training_size})
     resident = megabytes(job.train, pixels) * 2**20 if step and is_resident(job.train, job.config) else 0
     parts = {
-        "state": _bytes_a_device(state),
+        "state": _bytes_a_device((state, constants.frozen_models)),
         "input": resident + BATCHES_HELD * _bytes_a_device(batch) * bool(step),
         "step": _working_bytes(step) if step else 0,
         "evaluation": _working_bytes(compiled(trace_evaluation(job))),
@@ -58,7 +58,7 @@ def trace_evaluation(job: Job) -> jax.stages.Traced:
     """Of one batch, with the weights as they lie in training."""
     target, pixels = job.learner.target, job.spec.preprocessing
     apply, count = network_inference(job.spec, job.config.eval, target)
-    state, _, _ = job.learner.argument_shapes(pixels.image_size, job.example_targets)
+    state, _, _ = job.argument_shapes()
     with devices.building_for(target):
         shape = (count, *pixels.image_size, pixels.channels)
         return apply.trace(state.served, jax.ShapeDtypeStruct(shape, "uint8", sharding=devices.by_example()))

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from imgcls.config import ConfigLike, Data, Overrides, flatten, settle, values_of
+from imgcls.config import ConfigLike, Data, Draft, Overrides, draft_of, flatten
 from imgcls.config.deferred import TABULAR
 from imgcls.config.schema import AUTO, Sweep
 from imgcls.config.tasks import METRICS
@@ -19,7 +19,7 @@ from imgcls.fitting.planning import Plan, located, make_plan, own_metric_names
 from imgcls.fitting.running import start_devices
 from imgcls.runs.former import values_as_begun
 from imgcls.runs.origins import refuse_changed
-from imgcls.runs.run_folder import Run, is_harmless, is_run, labelling, open_run
+from imgcls.runs.run_folder import Run, is_harmless, is_run, labelling, open_run, run_in
 from imgcls.runs.sweep_folder import Entry, Record, Trial, entries, is_sweep, read_record
 from imgcls.runtime import code
 from imgcls.runtime.errors import UserError, listing, suggestion
@@ -33,25 +33,26 @@ Grid = Mapping[str, Any] | Iterable[str] | None
 class Design:
     path: Path
     record: Record
-    values: dict[str, tuple[dict[str, Any], Source]]  # of each run, by its folder
+    drafts: dict[str, tuple[Draft, Source]]  # of each run, by its folder
     trust_code: bool
-    workers: int | None
 
     def plan(self, trial: Trial) -> Plan:
-        return make_plan(*self.values[trial.folder], self.path / trial.folder, self.trust_code, self._former_runs)
+        return make_plan(
+            *self.drafts[trial.folder], run_in(self.path / trial.folder), self.trust_code, self._former_runs
+        )
 
     @functools.cached_property
     def _former_runs(self) -> list[Run] | None:
         if not self.record.plain_splits:
             return None
-        return [open_run(self.path / folder) for folder in self.values if is_run(self.path / folder)]
+        return [open_run(self.path / folder) for folder in self.drafts if is_run(self.path / folder)]
 
     @functools.cached_property
     def trials(self) -> list[Trial]:
         """Those that share data come together, and a kNN's largest k first, since it finds the others' neighbours."""
 
         def place(trial: Trial) -> tuple[int, ...]:
-            config = settle(self.values[trial.folder][0])
+            config = self.drafts[trial.folder][0].config
             return config.data.fold or 0, config.seed, -(config.model.k or 0)
 
         return sorted((trial for variant in self.record.variants for trial in variant.trials), key=place)
@@ -60,7 +61,7 @@ class Design:
 def make_design(
     config: ConfigLike, path: Path, data: Source | None, grid: Grid, overrides: Overrides, trust_code: bool
 ) -> Design:
-    fixed, base = flatten(overrides or {}), settle(values_of(config, overrides))
+    fixed, base = flatten(overrides or {}), draft_of(config, overrides).config
     options, axes = _unfixed(base.sweep, grid_of(grid), {*fixed, *(["data.source"] if data is not None else [])})
     seeds = axes.pop("seed", None) or (options.seeds and range(base.seed, base.seed + options.seeds))
     folds = options.folds or base.data.folds
@@ -71,9 +72,11 @@ def make_design(
     elif not base.data.validation and "data.validation" not in fixed:
         fixed |= {"data.validation": Data().validation}
         say(f"A sweep chooses on validation, so {Data().validation:.0%} of train is held out if the source has none.")
+    if options.workers:
+        say("sweep.workers has no effect. To run trials side by side, use launch/local.py with --parts.")
     start_devices(base)
 
-    values: dict[str, tuple[dict[str, Any], Source]] = {}
+    drafts: dict[str, tuple[Draft, Source]] = {}
     existing = {each.name[-12:]: each.name for kind in ("trials", "refits") for each in entries(path / kind)}
     earlier = read_record(path) if is_sweep(path) else None
     begun = (
@@ -84,15 +87,15 @@ def make_design(
     def trial(variant: Variant, repeat: Mapping[str, int | None], kind: str) -> Trial:
         changes = {**variant.overrides, **repeat}
         try:
-            own = located(values_of(config, fixed | changes), None if "data.source" in changes else data)
+            draft, source = located(draft_of(config, fixed | changes), None if "data.source" in changes else data)
         except UserError as error:
             raise UserError(f"{variant.name}: {error}") from error
         if earlier and earlier.plain_splits:
-            own[0].update(_as_begun(own[0], variant, changes, fixed, earlier, former))
-        digest = _identity(own[0], variant)
+            draft = draft.with_values(_as_begun(draft, variant, changes, fixed, earlier, former))
+        digest = _identity(draft, variant)
         words = [variant.name, *(f"{key}={value}" for key, value in repeat.items() if value is not None)]
         folder = f"{kind}/" + existing.setdefault(digest, f"{_slug(words)}-{digest}")
-        values[folder] = own
+        drafts[folder] = draft, source
         return Trial(overrides=changes, folder=folder)
 
     distinct: dict[str, Entry] = {}
@@ -105,12 +108,12 @@ def make_design(
             say(f"{variant.name!r} is the same config as {first.name!r}, and is left out.")
     plain_splits = bool(earlier and earlier.plain_splits)
     record = Record(metric="", comparable=True, variants=list(distinct.values()), plain_splits=plain_splits)
-    design = Design(path, record, values, trust_code, options.workers)
+    design = Design(path, record, drafts, trust_code)
     return dataclasses.replace(design, record=_checked(design, options))
 
 
 def _as_begun(
-    values: dict[str, Any],
+    draft: Draft,
     variant: Variant,
     changes: dict[str, Any],
     fixed: dict[str, Any],
@@ -123,18 +126,18 @@ def _as_begun(
     """
 
     def of(varied: dict[str, Any], run: Run, crop: Any) -> dict[str, Any]:
-        kept = values_as_begun(values | {"data.crop_ratio": crop}, run).items()
+        kept = values_as_begun(draft.values | {"data.crop_ratio": crop}, run).items()
         return {key: value for key, value in kept if key in code.KEYS or key not in varied | fixed | changes}
 
-    listed, crop = json.loads(json.dumps(changes)), values["data.crop_ratio"]
+    listed, crop = json.loads(json.dumps(changes)), draft.values["data.crop_ratio"]
     folders = [
         each.folder for entry in record.variants for each in entry.trials + entry.finals if each.overrides == listed
     ]
     options = [{}, *(of(*each, None if crop == AUTO else crop) for each in runs), {"data.crop_ratio": 1.0}]
     for kept in {str(each): each for each in options}.values():
-        if any(folder.endswith(_identity(values | kept, variant)) for folder in folders):
+        if any(folder.endswith(_identity(draft.with_values(kept), variant)) for folder in folders):
             return kept
-    return next((of(varied, run, crop) for varied, run in runs if bool(run.config.init) == bool(values["init"])), {})
+    return next((of(varied, run, crop) for varied, run in runs if bool(run.config.init) == bool(draft.config.init)), {})
 
 
 def _unfixed(options: Sweep, grid: dict[str, list[Any]], fixed: set[str]) -> tuple[Sweep, dict[str, list[Any]]]:
@@ -177,6 +180,8 @@ def _checked(design: Design, options: Sweep) -> Record:
 
 
 def _check_validation(plan: Plan) -> None:
+    if not plan.spec.classes:
+        raise UserError("Its objective trains no head, so a sweep has no score to choose by. Use `imgcls train`.")
     if "validation" not in plan.dataset.splits:
         remedy = "or start from an init that has not learnt these images" if plan.origin else "or give --folds"
         raise UserError(f"There is no validation split to choose on. Set data.validation, {remedy}.")
@@ -190,18 +195,18 @@ def _known_metric(metric: str, plan: Plan) -> str:
     return metric
 
 
-def _identity(values: dict[str, Any], variant: Variant) -> str:
-    """By what the config comes to, however it was spelt. Defaults are left out, so later releases may add keys."""
+def _identity(draft: Draft, variant: Variant) -> str:
+    """A hash of the resolved config. Defaults are left out, so later releases may add keys."""
+    values, config = draft
     waiting = {
         key: str(value)
         for key, value in values.items()
         if value == AUTO or (key in TABULAR and isinstance(value, Mapping))
     }
-    config = settle(values)
-    settled = flatten(config.model_dump(exclude_defaults=True)) | {"data.crop_ratio": config.data.crop_ratio} | waiting
-    if settled["data.crop_ratio"] == 1:  # the default when the first sweeps were named
-        del settled["data.crop_ratio"]
-    kept = {key: value for key, value in settled.items() if not is_harmless(key)}
+    resolved = flatten(config.model_dump(exclude_defaults=True)) | {"data.crop_ratio": config.data.crop_ratio} | waiting
+    if resolved["data.crop_ratio"] == 1:  # the default when the first sweeps were named
+        del resolved["data.crop_ratio"]
+    kept = {key: value for key, value in resolved.items() if not is_harmless(key)}
     kept |= {key: values[key] for key in variant.overrides if is_harmless(key)}
     return hashlib.sha256(json.dumps(kept, sort_keys=True).encode()).hexdigest()[:12]
 

@@ -21,7 +21,7 @@ from imgcls.data.preprocessing import megabytes, prepared_array
 from imgcls.runtime import devices
 from imgcls.runtime.parallel import ahead
 from imgcls.runtime.sharing import is_sharing, shared
-from imgcls.training.step import Batch
+from imgcls.training.step import RawBatch
 from imgcls.training.targets import targets_of
 
 Size = tuple[int, int]
@@ -47,17 +47,17 @@ def batches(
     batch_size: int,
     steps: range,
     starved: Callable[[], AbstractContextManager[Any]] = nullcontext,
-) -> Generator[Batch, None, None]:
+) -> Generator[RawBatch, None, None]:
     """`steps` end where the run does. A wait for a batch that is not ready lies within `starved`."""
     order = batch_order(split, batch_size, config.seed, config.data)
     places = devices.local_places(batch_size, config.augment.group_size)
     flips = alternate_flips(len(split), batch_size, config.seed) if config.augment.flip == "alternate" else None
     targets = targets_of(split.labels)
 
-    def flipped(step: int, positions: np.ndarray, batch: Batch) -> Batch:
+    def flipped(step: int, positions: np.ndarray, batch: RawBatch) -> RawBatch:
         return batch._replace(images=_flipped(devices.shard(flips(step, positions)), batch.images)) if flips else batch
 
-    def streamed() -> Generator[tuple[int, np.ndarray, Batch], None, None]:
+    def streamed() -> Generator[tuple[int, np.ndarray, RawBatch], None, None]:
         from imgcls.data.pipeline import training_images  # with TensorFlow, which resident images do without
 
         distinct, repeats = np.unique(places, return_inverse=True)
@@ -65,7 +65,7 @@ def batches(
         for span, size in stages(config, steps):
             with closing(training_images(split, order, distinct, span, config, _sized(pixels, size))) as stream:
                 for step, (positions, images) in enumerate(stream, span.start):
-                    yield step, positions[rows], Batch(*devices.shard((images[rows], targets(positions[rows]))))
+                    yield step, positions[rows], RawBatch(*devices.shard((images[rows], targets(positions[rows]))))
 
     if not is_resident(split, config):
         # The thread only copies: programs must start in the same order in every process.
@@ -78,7 +78,7 @@ def batches(
         for step in span:
             positions = order(step)[places]
             chosen, labels = devices.shard((positions, targets(positions)))
-            yield flipped(step, positions, Batch(gather(resident, chosen), labels))
+            yield flipped(step, positions, RawBatch(gather(resident, chosen), labels))
 
 
 _flipped = jax.jit(jax.vmap(flip_if))

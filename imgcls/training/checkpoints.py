@@ -20,7 +20,7 @@ from imgcls.runtime.errors import LASTING_ERRORS, DivergedError, UserError
 from imgcls.runtime.files import read_json, write_json
 from imgcls.runtime.progress import say
 from imgcls.training.progress import Progress
-from imgcls.training.step import State
+from imgcls.training.state import State
 
 Result = TypeVar("Result")
 
@@ -91,12 +91,12 @@ class Checkpoints:
             if cluster.index == 0:
                 write_json(path / _RECORD, _record(self._folder, progress.step) | record)
         else:
-            finite, checksums = jax.device_get(_examine(state._asdict()))
+            finite, checksums = jax.device_get(_examine(state.stored))
             if not finite:
                 raise DivergedError(f"Training diverged: the weights of step {progress.step:,} are not finite.")
             record["checksums"] = jax.tree.map(int, checksums)
             self._kept = {progress.step, progress.best_step, *(self._latest or ())}
-            items = {"state": ocp.args.PyTreeSave(state._asdict()), "progress": ocp.args.JsonSave(record)}
+            items = {"state": ocp.args.PyTreeSave(state.stored), "progress": ocp.args.JsonSave(record)}
             with self._saving():
                 self._saver.save(path, args=ocp.args.Composite(**items))
         self._latest = progress.step, progress.best_step

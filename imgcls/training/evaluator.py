@@ -15,7 +15,8 @@ from imgcls.inference.classifier import Classifier, from_network
 from imgcls.runtime.progress import say
 from imgcls.training.job import Job
 from imgcls.training.progress import Progress
-from imgcls.training.step import State
+from imgcls.training.state import State
+from imgcls.training.transfer import Start
 
 
 class Evaluator:
@@ -25,8 +26,12 @@ class Evaluator:
         self._job, self._few_shot = job, few_shot
         self._kept: list[np.ndarray | None] = []
         self._few_shot_period = job.config.few_shot.every_steps or job.steps_between_evaluations
-        self.periods = [job.steps_between_evaluations] if job.validation else []
-        self.periods += [self._few_shot_period] if few_shot else []
+
+    def pauses(self, step: int) -> list[int]:
+        """The next step after this one at which each kind of evaluation is due."""
+        periods = [self._job.steps_between_evaluations] if self._job.validation else []
+        periods += [self._few_shot_period] if self._few_shot else []
+        return [step - step % period + period for period in periods]
 
     def evaluate(self, state: State, progress: Progress) -> dict[str, float]:
         """Whatever is due at this step. Nothing is noted until all is measured, since a stop may cut in."""
@@ -44,11 +49,12 @@ class Evaluator:
             scores |= shots
         return scores
 
-    def evaluate_start(self, state: State, progress: Progress, known: Metrics | None) -> dict[str, float]:
-        """A head that was kept or fitted is the first best. A probe comes with its validation `known`."""
+    def evaluate_start(self, state: State, progress: Progress, start: Start) -> dict[str, float]:
+        """A head that was kept or fitted is the first best. A probe comes with its validation known."""
+        progress.head, known = start.head, start.validation
         if (known or not self._job.chooses) and not self._few_shot:
             return self._note(progress, known) if known else {}
-        is_trained = progress.head and progress.head["from"] in ("init", "probe")
+        is_trained = start.head and start.head["from"] in ("init", "probe")
         return self.evaluate(state, progress) if is_trained or self._job.steps == 0 else {}
 
     def warm_up(self, state: State) -> None:

@@ -1,7 +1,7 @@
 """How fast training runs, and whether the devices or their input set the pace."""
 
 import contextlib
-import functools
+import platform
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -9,15 +9,17 @@ from typing import Any
 import jax
 import numpy as np
 
+from imgcls.runtime import cache
+from imgcls.runtime.parallel import cores
+
 
 class Meter:
     """It measures a stretch of steps."""
 
     def __init__(self, precision: str) -> None:
         # Each of a CPU's devices can use all of its cores.
-        self._peak = peak_flops(precision) * (
-            jax.process_count() if jax.default_backend() == "cpu" else jax.device_count()
-        )
+        count = jax.process_count() if jax.default_backend() == "cpu" else jax.device_count()
+        self._peak = count * _remembered_peak(precision)
         self.start()
 
     def start(self) -> None:
@@ -46,8 +48,13 @@ class Meter:
         }
 
 
-@functools.cache
-def peak_flops(precision: str) -> float:
+def _remembered_peak(precision: str) -> float:
+    """It is measured once on each machine."""
+    key = f"peak {platform.node()} {cores()} {jax.devices()[0].device_kind} {jax.__version__} {precision}"
+    return cache.remembered_json(key, lambda: _peak_flops(precision))
+
+
+def _peak_flops(precision: str) -> float:
     """The rate at which one device multiplies large matrices."""
     side = 1024 if jax.default_backend() == "cpu" else 8192
     matrix = jax.device_put(np.random.default_rng(0).random((side, side), np.float32).astype(precision))

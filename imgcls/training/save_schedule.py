@@ -18,9 +18,6 @@ class SaveSchedule:
         """Count from a save of this step."""
         self._saved_step, self._saved_at, self._next_look = step, time.monotonic(), step + 1
 
-    def seconds_since(self) -> float:
-        return time.monotonic() - self._saved_at
-
     def pauses(self, step: int) -> list[int]:
         """The steps after this one at which `is_due` must next be asked."""
         period, timed = self._options.every_steps, [self._next_look] if self._options.every_minutes else []
@@ -32,7 +29,7 @@ class SaveSchedule:
             return True
         if not minutes or step < self._next_look:
             return False
-        share, done = cluster.gather(self.seconds_since())[0] / (60 * minutes), step - self._saved_step
+        share, done = cluster.gather(time.monotonic() - self._saved_at)[0] / (60 * minutes), step - self._saved_step
         # At the pace so far; but no more steps than that pace rests on, since the first may be unlike the rest.
         self._next_look = step + (done if share < 0.5 else max(math.ceil(done * (1 / share - 1)), 1))
         return share >= 1

@@ -11,35 +11,35 @@ from jax import Array, P
 
 from imgcls.runtime import devices
 
-# From variables, a key, images and targets to a pytree of means over the examples.
-Means = Callable[[Any, Array, Array, Array], Any]
+# From variables, a key and a batch to a pytree of means over the examples.
+Gradients = Callable[[Any, Array, Any], Any]
 
 
-def with_jit(means: Means, spread: bool = False) -> Means:
+def with_jit(loss_and_gradients: Gradients, spread: bool = False) -> Gradients:
     """The compiler divides the work as the examples are divided."""
 
-    def run(variables: Any, key: Array, images: Array, targets: Array) -> Any:
+    def run(variables: Any, key: Array, batch: Any) -> Any:
         with nn.intercept_methods(functools.partial(_by_example, spread)):
-            return means(variables, key, *jax.lax.with_sharding_constraint((images, targets), devices.by_example()))
+            return loss_and_gradients(variables, key, jax.lax.with_sharding_constraint(batch, devices.by_example()))
 
     return run
 
 
-def with_pmap(means: Means) -> Means:
+def with_pmap(loss_and_gradients: Gradients) -> Gradients:
     """Each device runs on its own examples, and the results are averaged by name."""
 
     def on_one_device(*arguments: Any) -> Any:
         with nn.intercept_methods(_own_draws):
-            return jax.lax.pmean(means(*arguments), devices.BATCH_AXIS)
+            return jax.lax.pmean(loss_and_gradients(*arguments), devices.BATCH_AXIS)
 
-    def run(variables: Any, key: Array, *batch: Array) -> Any:
+    def run(variables: Any, key: Array, batch: Any) -> Any:
         mesh, axis = devices.target().mesh, devices.BATCH_AXIS
         if set(mesh.devices) - set(jax.local_devices()):  # pmap sees only this process's devices; this is what it wraps
-            specs = P(), P(), P(axis), P(axis)
+            specs = P(), P(), P(axis)
             mapped = jax.shard_map(on_one_device, mesh=mesh, in_specs=specs, out_specs=P(), check_vma=False)
-            return mapped(variables, key, *batch)
-        mapped = jax.pmap(on_one_device, axis, in_axes=(None, None, 0, 0), out_axes=None, devices=list(mesh.devices))
-        return mapped(variables, key, *(array.reshape(mesh.size, -1, *array.shape[1:]) for array in batch))
+            return mapped(variables, key, batch)
+        mapped = jax.pmap(on_one_device, axis, in_axes=(None, None, 0), out_axes=None, devices=list(mesh.devices))
+        return mapped(variables, key, jax.tree.map(lambda array: array.reshape(mesh.size, -1, *array.shape[1:]), batch))
 
     return run
 
@@ -74,7 +74,7 @@ def _by_example(spread: bool, method: Any, arguments: Any, keywords: Any, contex
     return method(*arguments, **keywords)
 
 
-STRATEGIES: dict[str, Callable[[Means], Means]] = {
+STRATEGIES: dict[str, Callable[[Gradients], Gradients]] = {
     "jit": with_jit,
     "pmap": with_pmap,
     "sharded": functools.partial(with_jit, spread=True),

@@ -8,20 +8,20 @@ import numpy as np
 from imgcls.data.classes import same_classes
 from imgcls.evaluation.features import features_of
 from imgcls.evaluation.summaries import Metrics
-from imgcls.inference.classifier import from_network, variable_shapes
+from imgcls.inference.classifier import from_network, variable_shapes, weights_digest
 from imgcls.inference.spec import Spec
-from imgcls.models import resizable
 from imgcls.models.building import initial_variables
 from imgcls.runtime import cluster, devices
 from imgcls.runtime.progress import say
 from imgcls.training.job import Job
 from imgcls.training.matching import PARTS, has_new_parts, matched, refuse_misfit
 from imgcls.training.probe import Probe, fit_probe
+from imgcls.training.state import State
 
 
 class Start(NamedTuple):
     variables: Any  # all, or all but the head
-    head: dict[str, Any]  # where it is from
+    head: dict[str, Any] | None  # where it is from
     validation: Metrics | None = None  # if it is known already
 
 
@@ -33,13 +33,26 @@ def check_fit(job: Job, source: Spec) -> None:
     refuse_misfit(variable_shapes(job.spec), job.spec.architecture, source, str(job.config.init))
 
 
+def starting_state(job: Job, start: Start | None) -> State:
+    """On the devices, with the variables that `start` lacks drawn."""
+    initial, seed = job.learner.jitted_start, np.uint32(job.config.seed)
+    if start is None:
+        return initial(seed)
+    salt = np.uint32(int(weights_digest(start.variables)[:8], 16))  # or a new head would be the one init began with
+    return initial(seed, devices.place(start.variables, job.config.train.is_sharded), salt)
+
+
 def start_from(job: Job, source: Spec, variables: Any) -> Start:
     options, variables = job.config.head, jax.device_get(variables)
     old_head = variables["params"].get("head")
     if has_new_parts(job.spec.architecture, source):
-        draw = jax.jit(lambda: initial_variables(job.learner.network, job.spec.preprocessing.shape, job.config.seed))
+        draw = jax.jit(
+            lambda: initial_variables(job.learner.problem.network, job.spec.preprocessing.shape, job.config.seed)
+        )
         variables = jax.device_get(matched(draw, variables, str(job.config.init), keeps_head=False))
     body = {name: value for name, value in variables["params"].items() if name != "head"}
+    if not job.spec.classes:
+        return Start(variables | {"params": body}, None)
     shapes = variable_shapes(job.spec)["params"]["head"]
 
     def with_head(head: Any) -> Any:
@@ -48,16 +61,14 @@ def start_from(job: Job, source: Spec, variables: Any) -> Start:
     order = same_classes(job.spec.classes, source.classes) if options.keep else None
     if order and len(old_head["kernel"]) == shapes["kernel"].shape[0]:
         say(f"Keeping the head of {job.config.init}, whose classes have the same names. head.keep=false drops it.")
-        kept = jax.tree.map(lambda value: _kept(value, order, job.spec.outputs), old_head)
-        return Start(with_head(kept), {"from": "init"})
+        return Start(with_head(reordered_head(old_head, order, job.spec.outputs)), {"from": "init"})
     if options.start != "probe":
         untrained = " With 0 steps it learns nothing: set head.start=probe." * (job.steps == 0)
         say(f"The head is new, and starts from {'zeros' if options.start == 'zeros' else 'random weights'}.{untrained}")
         return Start(with_head({}), {"from": options.start})
     say("The head is new, and is fitted to the features as a probe.")
-    architecture = resizable(source.architecture, source.preprocessing.image_size)
-    architecture |= {key: job.spec.architecture[key] for key in PARTS if key in job.spec.architecture}
-    headless = Spec.headless(job.spec.preprocessing, architecture)
+    parts = {key: job.spec.architecture[key] for key in PARTS if key in job.spec.architecture}
+    headless = Spec.headless(job.spec.preprocessing, source.resizable_architecture | parts)
     extractor = from_network(headless, devices.place(with_head({}), job.config.train.is_sharded), job.config.eval)
     held_out = features_of(extractor, job.validation) if job.validation and job.chooses else None
     probe = fit_probe(job, features_of(extractor, job.train), held_out)
@@ -68,7 +79,11 @@ def start_from(job: Job, source: Spec, variables: Any) -> Start:
     return Start(with_head(probe.head), {"from": "probe", "penalty": probe.penalty}, probe.validation)
 
 
-def _kept(value: np.ndarray, order: list[int], outputs: int) -> np.ndarray:
-    """A head's kernel or bias for the new classes. A binary task's one logit is the difference of two."""
-    both = np.concatenate([-value / 2, value / 2], axis=-1) if value.shape[-1] < len(order) else value
-    return both[..., order] if outputs == len(order) else np.diff(both[..., order])
+def reordered_head(head: Any, order: list[int], outputs: int) -> Any:
+    """For the same classes in another `order`. A binary task's one logit is the difference of two."""
+
+    def reordered(value: np.ndarray) -> np.ndarray:
+        both = np.concatenate([-value / 2, value / 2], axis=-1) if value.shape[-1] < len(order) else value
+        return both[..., order] if outputs == len(order) else np.diff(both[..., order])
+
+    return jax.tree.map(reordered, head)

@@ -11,7 +11,7 @@ from imgcls import UserError
 from imgcls.config import flatten, resolve
 from imgcls.data.sources.digits import SOURCES
 from imgcls.models import BASELINES
-from imgcls.training.step import Batch
+from imgcls.training.step import RawBatch
 from tests.helpers import TINY, arrays, assert_trees_close, class_folders, job_for, run_steps, write_images
 
 LEARNS = TINY | {"train.steps": 30, "optim.learning_rate": 0.01}
@@ -30,9 +30,9 @@ FROM_SCRATCH = [
 def test_a_shipped_config_makes_a_step(name):
     config = resolve(name)
     learner = (job := job_for(flatten(config.model_dump()))).learner
-    batch = Batch(np.zeros((24, *config.data.image_size, config.data.channels), np.uint8), np.zeros((24, 3), "f"))
+    batch = RawBatch(np.zeros((24, *config.data.image_size, config.data.channels), np.uint8), np.zeros((24, 3), "f"))
     state = jax.eval_shape(learner.initial_state, np.uint32(0))
-    assert jax.eval_shape(learner.step, state, batch, job.scalars)[0] == state
+    assert jax.eval_shape(learner.step, state, batch, job.constants)[0] == state
 
 
 def test_binary_has_one_output_for_the_positive_class(tmp_path):

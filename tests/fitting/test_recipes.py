@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import imgcls
-from imgcls.config import resolve, settle, values_of
+from imgcls.config import draft_of, resolve
 from tests.helpers import arrays, logged
 from tests.pretrained import cases
 
@@ -40,6 +40,6 @@ def test_a_recipe_takes_a_few_steps(tmp_path, name):
     ("examples", "steps", "mixup"), [(19_999, 500, 0), (20_000, 10_000, 0.1), (500_000, 20_000, 0.1)]
 )
 def test_the_rule_of_big_transfer_follows_the_size_of_the_data(examples, steps, mixup):
-    config = settle(values_of("finetune_bit", None), examples=examples)
+    config = draft_of("finetune_bit").completed(examples=examples)
     assert (config.train.steps, config.augment.mixup) == (steps, mixup)
-    assert settle(values_of("finetune_bit", {"train.steps": "7"}), examples=examples).train.steps == 7
+    assert draft_of("finetune_bit", {"train.steps": "7"}).completed(examples=examples).train.steps == 7

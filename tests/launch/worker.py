@@ -12,11 +12,11 @@ import imgcls
 from imgcls.data.stores import Files
 from imgcls.runtime import cluster, devices
 from imgcls.runtime.devices import by_example, gathered
-from imgcls.training import loop, step
+from imgcls.training import loop, step, stepping
 
 
 def run_case(config, workdir, data):
-    read, batches, augment, names, seen, augmented = Files.read, loop.batches, step.augment_batch, [set()], [], []
+    read, batches, augment, names, seen, augmented = Files.read, stepping.batches, step.augment_batch, [set()], [], []
 
     def noting_augment(*arguments):
         images, targets = augment(*arguments)
@@ -40,13 +40,16 @@ def run_case(config, workdir, data):
         return progress
 
     fit, loop.fit = loop.fit, noting_fit
-    Files.read, loop.batches = lambda store, row: names[-1].add(store.paths[row]) or read(store, row), noting_batches
+    Files.read, stepping.batches = (
+        lambda store, row: names[-1].add(store.paths[row]) or read(store, row),
+        noting_batches,
+    )
     step.augment_batch = noting_augment if workdir.name == "repeated" else augment
     try:
         summary = imgcls.train(config, workdir, data)
         return {"summary": summary, "batches": seen, "read": list(map(sorted, names)), "augmented": augmented}
     finally:
-        Files.read, loop.batches, loop.fit, step.augment_batch = read, batches, fit, augment
+        Files.read, stepping.batches, loop.fit, step.augment_batch = read, batches, fit, augment
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from jax._src.cudnn import fused_attention_stablehlo
 import imgcls
 from imgcls import UserError
 from imgcls.api.compile import outline
-from imgcls.config import settle, values_of
+from imgcls.config import draft_of
 from imgcls.runtime import devices
 from imgcls.sizing import programs
 from imgcls.sizing.hardware import parse_machines
@@ -82,7 +82,7 @@ def test_float32_evaluation_asks_for_full_precision_and_grows_with_the_devices(m
 
 def test_labels_travel_as_numbers():
     job = job_on(target("gpu"), VIT, classes=21_000)
-    _, batch, _ = job.learner.argument_shapes((32, 32), job.example_targets)
+    _, batch, _ = job.argument_shapes((32, 32))
     assert [(each.shape, each.dtype) for each in jax.tree.leaves(batch.targets)] == [((32, 1), np.int32)]
 
 
@@ -123,7 +123,7 @@ def test_mistakes_are_named(config, devices, classes, message):
 
 
 def test_the_classes_of_tfds_are_known_without_its_data():
-    assert len(outline(settle(values_of("places365_resnet50", None)), None, None).classes) == 365
+    assert len(outline(draft_of("places365_resnet50").config, None, None).classes) == 365
 
 
 @pytest.mark.skipif(any(importlib.util.find_spec(f"jax_cuda{n}_plugin") for n in (12, 13)), reason="has the plugin")

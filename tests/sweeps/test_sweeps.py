@@ -179,7 +179,7 @@ def test_variants_on_different_examples_have_no_winner(tmp_path):
     assert imgcls.compare(tmp_path)[1]["verdict"] == "not ranked: other examples"
 
 
-def test_a_killed_sweep_with_a_helper_resumes_and_parts_give_the_same(tmp_path):
+def test_a_killed_sweep_resumes_and_parts_give_the_same(tmp_path):
     arguments = [
         "sweep",
         "digits_linear",

@@ -12,7 +12,7 @@ import imgcls
 from imgcls import UserError
 from imgcls.inference.classifier import Classifier
 from imgcls.runtime import stopping
-from imgcls.training import loop
+from imgcls.training import stepping
 from tests.helpers import TINY, arrays, assert_same_run, checkpoint_steps, train_until
 from tests.processes import finished, started, training, wait_for
 
@@ -43,7 +43,7 @@ def signal_at(monkeypatch, owner, method, call, number=signal.SIGTERM):
 
 @pytest.mark.parametrize(
     ("owner", "method", "call", "saved"),
-    [(loop._Loop, "_record", 5, 6), (Classifier, "_padded_size", 4, 4), (Classifier, "_padded_size", 6, 9)],
+    [(stepping.Stepper, "_record", 5, 6), (Classifier, "_padded_size", 4, 4), (Classifier, "_padded_size", 6, 9)],
     ids=["between steps", "in an evaluation", "in the last evaluation"],
 )
 def test_sigterm_saves_and_the_run_ends_as_if_unbroken(tmp_path, monkeypatch, whole, owner, method, call, saved):
@@ -59,7 +59,7 @@ def test_sigterm_saves_and_the_run_ends_as_if_unbroken(tmp_path, monkeypatch, wh
 
 def test_a_step_that_was_stopped_and_then_killed_is_logged_once(tmp_path, monkeypatch, whole):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
-        signal_at(patch, loop._Loop, "_record", 3)
+        signal_at(patch, stepping.Stepper, "_record", 3)
         imgcls.train(CONFIG, tmp_path, arrays())
     assert checkpoint_steps(tmp_path)[-1] == 3
     train_until(3, monkeypatch, CONFIG, tmp_path, arrays())
@@ -81,7 +81,7 @@ def test_a_lost_best_costs_only_itself_and_deleted_checkpoints_cost_no_results(t
 
 
 def test_ctrl_c_saves_and_reaches_the_caller(tmp_path, monkeypatch):
-    signal_at(monkeypatch, loop._Loop, "_record", 1, signal.SIGINT)
+    signal_at(monkeypatch, stepping.Stepper, "_record", 1, signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
         imgcls.train(CONFIG, tmp_path, arrays())
     assert checkpoint_steps(tmp_path) == [2]

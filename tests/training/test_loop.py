@@ -110,7 +110,7 @@ def test_memory_is_flat_over_many_epochs_of_evaluating_and_saving(tmp_path, monk
 
 
 def test_the_state_is_donated(tmp_path, monkeypatch):
-    begin, states = loop._Loop.begin, []
-    monkeypatch.setattr(loop._Loop, "begin", lambda *arguments: states.append(begin(*arguments)) or states[0])
+    begin, states = loop.starting_state, []
+    monkeypatch.setattr(loop, "starting_state", lambda *arguments: states.append(begin(*arguments)) or states[0])
     imgcls.train(TINY, tmp_path, arrays())
     assert states[0].variables["params"]["head"]["kernel"].is_deleted()

@@ -70,7 +70,7 @@ def test_a_data_parallel_step_moves_only_gradients_and_statistics(use_devices, s
     )
     state = job.learner.jitted_step(), devices.place(jax.jit(job.learner.initial_state)(np.uint32(0)))
     (batch,) = batches(job.train, job.config, job.spec.preprocessing, 24, range(1))
-    program = state[0].lower(state[1], batch, job.scalars).compile().as_text()
+    program = state[0].lower(state[1], batch, job.constants).compile().as_text()
     moves = re.findall(r"= (.*?) (all-\w+(?:-\w+)*|collective-\w+|reduce-scatter)\(", program)
     assert {kind for _, kind in moves} == {"all-reduce"}
     numbers = sum(

@@ -166,7 +166,7 @@ def test_a_frozen_batch_norm_uses_its_stored_statistics():
     job = job_for(RESNET | {"optim.freeze_share": 1, "train.batch_size": 24, "train.steps": 1})
     (state, _), (metrics,) = run_steps(job)
     images, labels = arrays()
-    logits = job.learner.network.apply(state.variables, images / 127.5 - 1).logits
+    logits = job.learner.problem.network.apply(state.variables, images / 127.5 - 1).logits
     assert metrics["loss"] == pytest.approx(-log_softmax(logits, 1)[np.arange(24), labels].mean(), 1e-5)
 
 
