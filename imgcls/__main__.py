@@ -26,7 +26,7 @@ def run() -> None:
         gc.freeze()  # or Python would search them all again as it exits
 
 
-def _report_unless_late(unraisable: "sys.UnraisableHookArgs") -> None:
+def _report_unless_late(unraisable: sys.UnraisableHookArgs) -> None:
     """Once one part of a checkpoint has failed, and that is reported, TensorStore's others find no one listening."""
     if str(unraisable.exc_value) != "Event loop is closed":
         sys.__unraisablehook__(unraisable)

@@ -1,4 +1,4 @@
-FROM python:3.12-slim
+FROM python:3.14-slim
 # cuda13 needs NVIDIA's driver 580 or later. The others are cuda, for CUDA 12, and tpu.
 ARG EXTRA=cuda13
 # GKE mounts the driver's libraries here, and leaves it to the image to look for them.

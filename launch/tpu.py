@@ -33,7 +33,7 @@ ALONE = ["TPU_PROCESS_BOUNDS=1,1,1", "TPU_CHIPS_PER_PROCESS_BOUNDS=2,2,1", "TPU_
 INSTALL = (
     "rm -rf imgcls-tree && mkdir imgcls-tree && tar -xzf imgcls-tree.tar.gz -C imgcls-tree"
     " && python3 -m pip install --user --quiet uv"
-    " && python3 -m uv venv --quiet --allow-existing --python 3.12 imgcls-venv"
+    " && python3 -m uv venv --quiet --allow-existing --python 3.14 imgcls-venv"
     " && python3 -m uv pip install --quiet --python imgcls-venv"
     " -c imgcls-tree/tested-versions.txt -e './imgcls-tree[tpu]'"
 )

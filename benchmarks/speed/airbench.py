@@ -30,7 +30,7 @@ class Clock:
             torch.cuda.synchronize()
         self.moment = time.perf_counter()
 
-    def elapsed_time(self, later: "Clock") -> float:
+    def elapsed_time(self, later: Clock) -> float:
         return 1000 * (later.moment - self.moment)
 
 

@@ -88,7 +88,7 @@ def outline(config: Config, data: Source | None, classes: int | None) -> Dataset
     return Dataset(found.classes, config.task or found.task, splits)
 
 
-def job_for(draft: Draft, dataset: Dataset, target: "Target", trust_code: bool = False) -> "Job":
+def job_for(draft: Draft, dataset: Dataset, target: Target, trust_code: bool = False) -> Job:
     """The job that `train` would make of a config, for another target."""
     from imgcls.training.job import make_job
 

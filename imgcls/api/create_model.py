@@ -26,7 +26,7 @@ def create_model(
     precision: str = "float32",
     trust_code: bool = False,
     **keys: Any,
-) -> "tuple[Network, dict[str, Any]]":
+) -> tuple[Network, dict[str, Any]]:
     """A network and its variables, to use as any Flax module.
 
     Args:

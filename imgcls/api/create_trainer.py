@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def create_trainer(
     config: ConfigLike, data: Source | None = None, overrides: Overrides = None, trust_code: bool = False
-) -> "Trainer":
+) -> Trainer:
     """Read, check and split the data as `imgcls.train` does, and leave the loop to you. No run folder is made.
 
     Args:

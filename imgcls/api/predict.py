@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from imgcls.inference.classifier import Classifier, Prediction
 
 
-def load(model: PathLike, overrides: Overrides = None, trust_code: bool = False) -> "Classifier":
+def load(model: PathLike, overrides: Overrides = None, trust_code: bool = False) -> Classifier:
     """The Classifier of a run folder, an export, `hf:OWNER/NAME`, or a folder of such a model's files.
 
     A model that is made with a user's own code needs `trust_code`, since loading it runs that code.
@@ -30,7 +30,7 @@ def predict(
     trust_code: bool = False,
     threshold: float | None = None,
     coverage: float | None = None,
-) -> "list[Prediction]":
+) -> list[Prediction]:
     """Label files, folders at any depth, PIL images or arrays. See `Classifier.predict`."""
     classifier = load(model, overrides, trust_code)
     with compilation_cache.allowed():

@@ -132,7 +132,7 @@ def _test(design: Design, variant: Entry, final: Trial, as_winner: bool) -> None
         sweep_folder.write_note(design.path, "tests", final, note)
 
 
-def _out_of_fold(design: Design, variant: Entry, final: Trial) -> "list[HeldOut]":
+def _out_of_fold(design: Design, variant: Entry, final: Trial) -> list[HeldOut]:
     from imgcls.evaluation.calibration import sample_size
     from imgcls.evaluation.scoring import scores_of
     from imgcls.fitting.calibrating import HeldOut

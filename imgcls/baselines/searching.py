@@ -32,7 +32,7 @@ def captions_of(dataset: Dataset, options: Data) -> np.ndarray | None:
     return np.concatenate([split.columns[column] for split in dataset.splits.values()])
 
 
-def by_features(classifier: "Classifier", dataset: Dataset, queries: np.ndarray, count: int) -> list[list[Example]]:
+def by_features(classifier: Classifier, dataset: Dataset, queries: np.ndarray, count: int) -> list[list[Example]]:
     from imgcls.baselines.knn import search_among
     from imgcls.evaluation.features import features_of
 

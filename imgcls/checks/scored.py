@@ -56,7 +56,7 @@ class Scored:
         """What a function of scores and targets gives for each example."""
         return np.concatenate(list(itertools.starmap(function, self.parts())))
 
-    def take(self, positions: np.ndarray) -> "Scored":
+    def take(self, positions: np.ndarray) -> Scored:
         """Some of the examples, without features."""
         return Scored(self.spec, self.split.take(positions), self.scores[positions], self.features[:0], positions[:0])
 

@@ -24,7 +24,7 @@ def text(value: object) -> str:
 def table(rows: Sequence[Sequence[object]]) -> str:
     cells = [[text(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells)
 
 
 def headline(metrics: Mapping[str, Any]) -> str:

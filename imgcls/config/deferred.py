@@ -51,10 +51,10 @@ class Draft(NamedTuple):
     config: Config
 
     @classmethod
-    def of(cls, values: dict[str, Any]) -> "Draft":
+    def of(cls, values: dict[str, Any]) -> Draft:
         return cls(values, validate(values | _awaited(values), waits=bool(values["init"])))
 
-    def with_values(self, values: dict[str, Any]) -> "Draft":
+    def with_values(self, values: dict[str, Any]) -> Draft:
         return Draft(self.values | values, changed(self.config, values))
 
     def completed(self, inherited: Preprocessing | None = None, family: str = "*", examples: int = 0) -> Config:

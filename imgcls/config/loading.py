@@ -6,7 +6,7 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias, overload
+from typing import Any, overload
 
 from ml_collections import ConfigDict
 
@@ -20,7 +20,7 @@ from imgcls.runtime.files import PathLike, local_path
 from imgcls.runtime.programs import forget, read_program, run_program
 from imgcls.runtime.progress import say
 
-ConfigLike: TypeAlias = PathLike | ConfigDict | Mapping[str, Any]
+type ConfigLike = PathLike | ConfigDict | Mapping[str, Any]
 Overrides = Mapping[str, Any] | None
 
 _PACKAGE = Path(__file__).parents[1]
@@ -177,5 +177,5 @@ def _parse(key: str, value: Any) -> Any:
         return None if value == "None" else value
     try:
         return _WORDS[value.lower()] if value.lower() in _WORDS else ast.literal_eval(value)
-    except (ValueError, SyntaxError, TypeError):
+    except ValueError, SyntaxError, TypeError:
         return value

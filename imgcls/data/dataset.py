@@ -47,7 +47,7 @@ class Split:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, positions: np.ndarray) -> "Split":
+    def take(self, positions: np.ndarray) -> Split:
         return dataclasses.replace(
             self,
             ids=self.ids[positions],
@@ -81,7 +81,7 @@ class Split:
         """Text that is the same for the same images in the same order."""
         return hashlib.sha256(self.fact("digest").tobytes() + self.fact("height").tobytes()).hexdigest()
 
-    def sample(self, count: int, seed: int = 0) -> "Split":
+    def sample(self, count: int, seed: int = 0) -> Split:
         """At most `count` examples, in their order."""
         return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:count]))
 
@@ -110,7 +110,7 @@ class Dataset:
             else labels.toarray()
         )
 
-    def with_classes(self, classes: Sequence[Class]) -> "Dataset":
+    def with_classes(self, classes: Sequence[Class]) -> Dataset:
         """Labels renumbered to follow `classes`. A label that `classes` lacks is an error."""
         used = np.unique(np.concatenate([split.labels.indices for split in self.splits.values()]))
         renumber = np.zeros(len(self.classes), int)

@@ -222,7 +222,7 @@ def _load(image: Image.Image, raw: Raw) -> tuple[Image.Image, np.ndarray | None]
 def _turn(image: Image.Image) -> Image.Transpose | None:
     try:
         return _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, ValueError, struct.error):  # damaged EXIF, which viewers ignore too
+    except SyntaxError, ValueError, struct.error:  # damaged EXIF, which viewers ignore too
         return None
 
 

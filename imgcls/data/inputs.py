@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -20,7 +19,6 @@ from imgcls.runtime.parallel import threaded_map
 
 OneImage = PathLike | Image.Image | np.ndarray
 Images = OneImage | Iterable[OneImage]
-Read = TypeVar("Read")
 
 
 def prepared_inputs(
@@ -30,7 +28,7 @@ def prepared_inputs(
     return read_inputs(images, lambda raw: prepare(raw, options), skip_unreadable, chunk=8)
 
 
-def read_inputs(
+def read_inputs[Read](
     images: Images, convert: Callable[[Raw], Read], skip_unreadable: bool, chunk: int
 ) -> Iterator[tuple[str | None, Read]]:
     items = listed_inputs(images)

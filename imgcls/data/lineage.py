@@ -23,13 +23,13 @@ class Lineage:
     complete: bool = True  # whether nothing is known to be missing
 
     @classmethod
-    def of_digests(cls, digests: np.ndarray, complete: bool = True) -> "Lineage":
+    def of_digests(cls, digests: np.ndarray, complete: bool = True) -> Lineage:
         """As a run from before 0.5.0 knows its images."""
         distinct = np.unique(digests).astype(np.uint64)
         return cls(distinct, np.zeros(len(distinct), bool), np.zeros(0, SIGNATURE), np.zeros(0, np.int32), complete)
 
     @classmethod
-    def of_split(cls, split: Split) -> "Lineage":
+    def of_split(cls, split: Split) -> Lineage:
         """In the order of the digests, so that the signatures are a fair sample."""
         digests, firsts = np.unique(split.identities(), return_index=True)
         signed = firsts[:MOST_SIGNATURES]
@@ -37,7 +37,7 @@ class Lineage:
         return cls(digests, np.zeros(len(digests), bool), split.signatures()[signed], classes)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Lineage":
+    def from_bytes(cls, data: bytes) -> Lineage:
         """What `to_bytes` gave."""
         arrays = load(data)
         signatures = np.frombuffer(arrays["signatures"].tobytes(), SIGNATURE)
@@ -48,19 +48,19 @@ class Lineage:
         arrays = {name: np.array(value, ndmin=1) for name, value in vars(self).items()}
         return save(arrays | {"signatures": arrays["signatures"].view(np.uint8)})
 
-    def unsigned(self) -> "Lineage":
+    def unsigned(self) -> Lineage:
         """Signatures are thumbnails, which an export must not give away."""
         return dataclasses.replace(self, signatures=self.signatures[:0], classes=self.classes[:0])
 
-    def of_features(self) -> "Lineage":
+    def of_features(self) -> Lineage:
         """What a model inherits that takes the features and no head."""
         return self._take(self.in_features)
 
-    def with_features_of(self, digests: np.ndarray) -> "Lineage":
+    def with_features_of(self, digests: np.ndarray) -> Lineage:
         """Once the features have learnt these of its images too."""
         return dataclasses.replace(self, in_features=self.in_features | np.isin(self.digests, digests))
 
-    def joined(self, earlier: "Lineage") -> "Lineage":
+    def joined(self, earlier: Lineage) -> Lineage:
         """With the images of an `earlier` model."""
         rest, count = earlier._take(~np.isin(earlier.digests, self.digests)), len(self.signatures)
         digests = np.concatenate([self.digests[:count], rest.digests, self.digests[count:]])
@@ -95,7 +95,7 @@ class Lineage:
         groups = np.concatenate([split.copy_groups() for split in splits])
         return identities[np.isin(groups, groups[found])]
 
-    def _take(self, kept: np.ndarray) -> "Lineage":
+    def _take(self, kept: np.ndarray) -> Lineage:
         signed = kept[: len(self.signatures)]
         arrays = self.digests[kept], self.in_features[kept], self.signatures[signed], self.classes[signed]
         return Lineage(*arrays, self.complete)

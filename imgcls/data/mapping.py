@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import queue
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from imgcls.data.stores import Arrays
 from imgcls.runtime import cloud, workers
 from imgcls.runtime.parallel import READERS, cores, threaded_map
 
-Result = TypeVar("Result")
-
 CHUNK = 32  # images
 CHUNK_BYTES = 2**24  # of files that are held at once, for each core
 # Pillow holds the GIL for about a tenth of an image's time, so threads stop scaling at a few cores. A process takes
@@ -24,7 +22,9 @@ IMAGES_A_WORKER, FEW_CORES, LONG_JOB = 256, 4, 10_000
 MOST_WORKERS = 32  # each takes 50 MB
 
 
-def map_images(function: Callable[[Any], Result], store: Store, rows: np.ndarray) -> Iterator[Result | UnreadableError]:
+def map_images[Result](
+    function: Callable[[Any], Result], store: Store, rows: np.ndarray
+) -> Iterator[Result | UnreadableError]:
     """`function` of each row's file or pixels, in order, or the error that names an image which cannot be read.
 
     Threads read the images. In a large job they hand them to processes, so `function` must be one that pickles.

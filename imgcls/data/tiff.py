@@ -64,7 +64,7 @@ def is_transparency(band: np.ndarray) -> bool:
     return bool(opaque + clear >= 0.5 and 10 * opaque >= 1 - clear)
 
 
-def _bands_across_pages(file: "TiffFile", pixel_limit: int) -> np.ndarray | None:
+def _bands_across_pages(file: TiffFile, pixel_limit: int) -> np.ndarray | None:
     """An array of bands that tifffile or ImageJ wrote as many grey pages. The first page alone would be a sliver."""
     if not (file.is_shaped or file.is_imagej) or not file.series or len(shape := file.series[0].shape) != 3:
         return None

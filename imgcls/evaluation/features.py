@@ -48,7 +48,7 @@ def _computed(classifier: Classifier, split: Split, folder: Path | None) -> np.n
         if (known := cache.load(path, "keys")) and np.subtract(*places(known)).any() and (stored := cache.load(path)):
             first, last = places(stored)
             rows = np.repeat(np.arange(len(first)), last - first)
-            note(by_key[np.concatenate(list(map(np.arange, first, last)))], stored["features"][rows])
+            note(by_key[np.concatenate(list(map(np.arange, first, last, strict=True)))], stored["features"][rows])
     pending = np.flatnonzero(missing)
     with progress.track("Computing features", len(pending)) as advance:
         images = classifier.read(split.take(pending))

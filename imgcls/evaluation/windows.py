@@ -28,7 +28,7 @@ def windows(size: tuple[int, int], shape: tuple[int, int], scales: Sequence[floa
         )
     found = []
     for side, count in zip(sides, counts, strict=True):
-        corners = np.array(list(itertools.product(*map(np.linspace, (0, 0), whole - side, count))))
+        corners = np.array(list(itertools.product(*map(np.linspace, (0, 0), whole - side, count, strict=True))))
         found.append(np.hstack([corners, np.minimum(corners + side, whole)]))
     return found
 

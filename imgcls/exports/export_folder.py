@@ -49,7 +49,7 @@ def export_variables(folder: Path, spec: Spec) -> Any:
     return unflatten_dict(tensors, sep="/") if is_baseline(spec.architecture) else filled(tensors, spec)
 
 
-def write_export(classifier: "Classifier", folder: Path, beside: dict[str, bytes], finished: bool) -> list[str]:
+def write_export(classifier: Classifier, folder: Path, beside: dict[str, bytes], finished: bool) -> list[str]:
     """A new folder appears whole or not at all. `beside` has further files. Returns the names of all."""
     from flax.traverse_util import flatten_dict
     from safetensors.numpy import save
@@ -78,7 +78,7 @@ def write_export(classifier: "Classifier", folder: Path, beside: dict[str, bytes
     return list(contents)
 
 
-def _program(classifier: "Classifier", weights: dict[str, np.ndarray]) -> bytes:
+def _program(classifier: Classifier, weights: dict[str, np.ndarray]) -> bytes:
     """`(weights, uint8 images) -> probabilities` at any batch size; a model without classes gives its features."""
     import jax
 

@@ -39,7 +39,7 @@ def digests_of(models: Mapping[str, Model], run: Run | None) -> dict[str, str]:
     return digests
 
 
-def aligned(name: str, model: Model, dataset: Dataset) -> "Frozen":
+def aligned(name: str, model: Model, dataset: Dataset) -> Frozen:
     """With its logits in the order and the form of the data's classes, if it has those."""
     from imgcls.objectives.frozen import Frozen
     from imgcls.training.transfer import reordered_head

@@ -53,8 +53,8 @@ class Plan:
     lineage: Lineage  # its training images and those that it inherits. Only the latter count as in its features
     leaks: dict[str, np.ndarray]  # for each held-out split, which of its images flatter the score
     is_former: bool  # whether it began before 0.5.0
-    job: "Job | None" = None  # None for a baseline
-    few_shot: "Trials | None" = None
+    job: Job | None = None  # None for a baseline
+    few_shot: Trials | None = None
     seconds: float = 0.0
 
     @property
@@ -204,7 +204,7 @@ def _splits_alike(one: Config, other: Config) -> bool:
     return first == second
 
 
-def _few_shot_trials(plan: Plan) -> "Trials | None":
+def _few_shot_trials(plan: Plan) -> Trials | None:
     """They ask about validation images, since a curve that is watched during training must not touch a test split."""
     config, dataset = plan.config, plan.dataset
     if config.few_shot.source is None:

@@ -37,7 +37,7 @@ def start_devices(config: Config) -> None:
         devices.mesh()
 
 
-def run_plan(plan: Plan, folder: Path, tested: bool = True, from_folds: "FromFolds | None" = None) -> dict[str, Any]:
+def run_plan(plan: Plan, folder: Path, tested: bool = True, from_folds: FromFolds | None = None) -> dict[str, Any]:
     """Fit what the plan describes, or go on with it, and return the summary."""
     from imgcls.fitting.scores import final_scores
 
@@ -103,7 +103,7 @@ def _announce(plan: Plan) -> None:
     accelerators.suggest_plugin()
 
 
-def _is_summarised(folder: Path, progress: "Progress | None") -> bool:
+def _is_summarised(folder: Path, progress: Progress | None) -> bool:
     """Also if its checkpoints have been deleted since; but not if damage has changed what the run serves."""
     if progress is None:
         return needs_no_fitting(open_run(folder))
@@ -114,7 +114,7 @@ def _is_summarised(folder: Path, progress: "Progress | None") -> bool:
     )
 
 
-def _fit_network(plan: Plan, job: "Job", folder: Path, saved: Any) -> dict[str, Any]:
+def _fit_network(plan: Plan, job: Job, folder: Path, saved: Any) -> dict[str, Any]:
     from imgcls.training.loop import fit
     from imgcls.training.transfer import start_from
 

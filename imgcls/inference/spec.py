@@ -71,7 +71,7 @@ class Spec(BaseModel, frozen=True):
     calibration: Calibration = Calibration()
 
     @classmethod
-    def of(cls, config: Config, dataset: Dataset, architecture: dict[str, Any], bit_depth: int | None) -> "Spec":
+    def of(cls, config: Config, dataset: Dataset, architecture: dict[str, Any], bit_depth: int | None) -> Spec:
         """Of the model that a config trains on a dataset."""
         pixels, (loss, _) = config.data.preprocessing(bit_depth), loss_and_metric(config, dataset.task)
         return cls(
@@ -79,7 +79,7 @@ class Spec(BaseModel, frozen=True):
         )
 
     @classmethod
-    def headless(cls, preprocessing: Preprocessing, architecture: dict[str, Any]) -> "Spec":
+    def headless(cls, preprocessing: Preprocessing, architecture: dict[str, Any]) -> Spec:
         """Of a model that gives only features."""
         return cls(
             task="multiclass", classes=(), preprocessing=preprocessing, architecture=architecture, loss="softmax"
@@ -108,10 +108,10 @@ class Spec(BaseModel, frozen=True):
         """The user's own code that its network is made of."""
         return code.references(encoder_of(self.architecture).values())
 
-    def with_calibration(self, calibration: Calibration) -> "Spec":
+    def with_calibration(self, calibration: Calibration) -> Spec:
         return self.model_copy(update={"calibration": calibration})
 
-    def with_threshold(self, threshold: float) -> "Spec":
+    def with_threshold(self, threshold: float) -> Spec:
         """In place of those that were fitted."""
         if self.task == "multiclass":
             raise UserError(
@@ -128,5 +128,5 @@ class Spec(BaseModel, frozen=True):
                 "Teach it yours: imgcls train probe --config.init=MODEL --data SOURCE --workdir DIR"
             )
 
-    def with_bit_depth(self, bit_depth: int | None) -> "Spec":
+    def with_bit_depth(self, bit_depth: int | None) -> Spec:
         return self.model_copy(update={"preprocessing": self.preprocessing.model_copy(update={"bit_depth": bit_depth})})

@@ -50,7 +50,7 @@ def for_any_batch(apply: Callable[[Any, jax.Array], Any]) -> Callable[[Any, jax.
     def whole(variables: Any, images: jax.Array) -> Any:
         try:
             return apply(variables, images)
-        except (TypeError, ValueError, IndexError):
+        except TypeError, ValueError, IndexError:
             return jax.vmap(one, (None, 0))(variables, images)
 
     return whole

@@ -51,4 +51,4 @@ def _classes(config: Mapping[str, Any]) -> tuple[Class, ...]:
     labels = [labels.get(str(number), str(number)) for number in range(count)] if isinstance(labels, dict) else labels
     classes, words = named_classes(list(map(str, labels))), config.get("label_descriptions") or {}
     names = distinct_names([words.get(entry.key, entry.name) for entry in classes])
-    return tuple(map(Class, (entry.key for entry in classes), names))
+    return tuple(map(Class, (entry.key for entry in classes), names, strict=True))

@@ -26,7 +26,7 @@ def suspects_csv(results: dict[str, Any], most: int | None = None) -> bytes:
     return tables.as_csv([("split", *SUSPECT_COLUMNS), *rows]).encode("utf-8-sig", "backslashreplace")
 
 
-def rendered(examination: "Examination", results: dict[str, Any], model: str, source: str | None) -> str:
+def rendered(examination: Examination, results: dict[str, Any], model: str, source: str | None) -> str:
     import jinja2
 
     from imgcls.checks import class_templates

@@ -2,15 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from imgcls.config import Data, flatten
 from imgcls.data.sources.leftovers import READING_KEYS
 from imgcls.runs.run_folder import Run
 from imgcls.runtime import code
 from imgcls.runtime.errors import UserError
-
-Result = TypeVar("Result")
 
 # The keys whose default has changed, in the schema or in a shipped config, with their new defaults.
 CHANGED_DEFAULTS = {"data.crop_ratio": None, "eval.precision": "bfloat16"}
@@ -34,7 +32,7 @@ def values_as_begun(values: Mapping[str, Any], run: Run) -> dict[str, Any]:
     return {key: stored[key] for key in keys if stored[key] != values[key]}
 
 
-def read_as_begun(attempt: Callable[[Data], Result], options: Data, run: Run | None) -> Result:
+def read_as_begun[Result](attempt: Callable[[Data], Result], options: Data, run: Run | None) -> Result:
     """`attempt` with the options. If that fails for a former run, with those that read as it did."""
     try:
         return attempt(options)

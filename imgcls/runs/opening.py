@@ -65,7 +65,7 @@ class Model:
     has_finished: bool = True
     read: Callable[[str], bytes | None] = lambda _: None  # a file beside its weights, checked
 
-    def adjusted(self, overrides: Overrides) -> "Model":
+    def adjusted(self, overrides: Overrides) -> Model:
         config = resolve(self.config.model_dump(), overrides)
         for key in flatten(overrides or {}):
             if key not in ADJUSTABLE:
@@ -74,7 +74,7 @@ class Model:
         spec = spec if config.eval.calibrate else spec.with_calibration(Calibration())
         return dataclasses.replace(self, spec=spec, config=config)
 
-    def classifier(self) -> "Classifier":
+    def classifier(self) -> Classifier:
         from imgcls.inference.classifier import from_network
         from imgcls.runtime import devices
 

@@ -20,6 +20,6 @@ def open_for(model: PathLike, data: Source | None, overrides: Overrides, trust_c
     return opened.adjusted(({} if own_source else dict.fromkeys(OWN_SOURCE)) | flatten(overrides or {}))
 
 
-def classifier_for(model: Model, dataset: Dataset) -> "Classifier":
+def classifier_for(model: Model, dataset: Dataset) -> Classifier:
     spec = model.spec.with_bit_depth(settle_bit_depth(dataset, model.spec.preprocessing.bit_depth))
     return dataclasses.replace(model, spec=spec).classifier()

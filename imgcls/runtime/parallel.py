@@ -7,11 +7,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from itertools import islice
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from itertools import batched, islice
+from typing import Any
 
 MOST_THREADS = 32  # more would only queue for the GIL
 READERS = 32  # threads for work that mostly waits for storage
@@ -25,9 +22,9 @@ def cores() -> int:
     return min(joblib.cpu_count(), int(os.environ.get("SLURM_CPUS_PER_TASK") or sys.maxsize))
 
 
-def ahead(
+def ahead[Item](
     items: Iterator[Item], waiting: Callable[[], AbstractContextManager[Any]], count: int = 2
-) -> Generator[Item, None, None]:
+) -> Generator[Item]:
     """The `items`, of which a thread keeps `count` ready. A wait for one lies within `waiting`."""
     with ThreadPoolExecutor(1) as pool:
         pending = deque(pool.submit(list, islice(items, 1)) for _ in range(count))
@@ -40,14 +37,14 @@ def ahead(
             yield from found
 
 
-def threaded_map(
+def threaded_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], chunk: int = 32, threads: int | None = None
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """Like `map`, in order. It runs only a few chunks ahead of its consumer, so memory is bounded."""
-    items, threads = iter(items), threads or min(cores(), MOST_THREADS)
+    threads = threads or min(cores(), MOST_THREADS)
     pending: deque[Future[list[Result]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        while part := list(islice(items, chunk)):
+        for part in batched(items, chunk, strict=False):
             pending.append(pool.submit(list, map(function, part)))
             if len(pending) > 2 * threads:
                 yield from pending.popleft().result()

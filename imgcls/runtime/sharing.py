@@ -3,9 +3,7 @@
 import contextlib
 import contextvars
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 _shelves = contextvars.ContextVar[dict[str, dict[Hashable, Any]] | None]("shelves", default=None)
 
@@ -25,7 +23,7 @@ def is_sharing() -> bool:
     return _shelves.get() is not None
 
 
-def shared(kind: str, key: Hashable, make: Callable[[], Value], most: int = 2) -> Value:
+def shared[Value](kind: str, key: Hashable, make: Callable[[], Value], most: int = 2) -> Value:
     """Of each `kind`, the `most` that were used last are kept."""
     if (shelves := _shelves.get()) is None:
         return make()

@@ -9,8 +9,6 @@ from imgcls.runtime import devices
 from imgcls.runtime.errors import UserError
 from imgcls.sizing.hardware import GPU, Machines
 
-IS_RECENT = jax.__version_info__ >= (0, 11)  # XLA's description of a GPU, and what it does without one, changed
-
 
 def absent_target(machines: Machines) -> devices.Target:
     """Without cuDNN's attention, whose kernels are built by the driver. It turns the compilation cache off."""
@@ -32,20 +30,12 @@ def absent_target(machines: Machines) -> devices.Target:
 
 def compiled(traced: jax.stages.Traced) -> jax.stages.Compiled:
     """With the options that keep XLA from looking for the device."""
-    if IS_RECENT:
-        return traced.lower().compile(
-            {"xla_gpu_cudnn_deviceless_compilation_mode": "CUDNN_DEVICELESS_COMPILATION_ALWAYS"}
-        )
-    return traced.lower().compile({"xla_gpu_enable_triton_gemm": False})
+    return traced.lower().compile({"xla_gpu_cudnn_deviceless_compilation_mode": "CUDNN_DEVICELESS_COMPILATION_ALWAYS"})
 
 
 def _description(gpu: GPU) -> str:
     """A GpuTargetConfigProto, as text."""
     extension = "ACCELERATED_FEATURES" if gpu.capability >= 9 else "NONE"
-    recent = f"""
-        thread_dim_limit_x: 1024 thread_dim_limit_y: 1024 thread_dim_limit_z: 64 device_address_bits: 64
-        name: "{gpu.name}" driver_version: "13.0.0" runtime_version: "13.0.0" dnn_version: "9.29.0"
-        collective_memory_granularity: 2097152 memory_bus_width: 5120"""
     return f"""
         gpu_device_info {{
             cuda_compute_capability {{ major: {gpu.capability} feature_extension: {extension} }}
@@ -55,7 +45,8 @@ def _description(gpu: GPU) -> str:
             shared_memory_per_block: 49152 registers_per_core_limit: 65536 registers_per_block_limit: 65536
             threads_per_warp: 32 threads_per_block_limit: 1024 threads_per_core_limit: 2048
             block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
-            {recent if IS_RECENT else ""}
+            thread_dim_limit_x: 1024 thread_dim_limit_y: 1024 thread_dim_limit_z: 64 device_address_bits: 64
+            name: "{gpu.name}" driver_version: "13.0.0" runtime_version: "13.0.0" dnn_version: "9.29.0"
+            collective_memory_granularity: 2097152 memory_bus_width: 5120
         }}
-        platform_name: "CUDA" device_description_str: "{gpu.name}" dnn_version_info {{ major: 9 minor: 29 }}
-        {"" if IS_RECENT else "runtime_version { major: 13 }"}"""
+        platform_name: "CUDA" device_description_str: "{gpu.name}" dnn_version_info {{ major: 9 minor: 29 }}"""

@@ -25,7 +25,7 @@ def run_all(design: Design, trials: list[tuple[Trial, str]]) -> None:
 
 
 def attempt(
-    design: Design, trial: Trial, title: str, from_folds: "FromFolds | None" = None, is_final: bool = False
+    design: Design, trial: Trial, title: str, from_folds: FromFolds | None = None, is_final: bool = False
 ) -> bool:
     """Whether the run is finished after it. One that has failed is tried again, unless it diverged.
 

@@ -47,7 +47,7 @@ def batches(
     batch_size: int,
     steps: range,
     starved: Callable[[], AbstractContextManager[Any]] = nullcontext,
-) -> Generator[RawBatch, None, None]:
+) -> Generator[RawBatch]:
     """`steps` end where the run does. A wait for a batch that is not ready lies within `starved`."""
     order = batch_order(split, batch_size, config.seed, config.data)
     places = devices.local_places(batch_size, config.augment.group_size)
@@ -57,7 +57,7 @@ def batches(
     def flipped(step: int, positions: np.ndarray, batch: RawBatch) -> RawBatch:
         return batch._replace(images=_flipped(devices.shard(flips(step, positions)), batch.images)) if flips else batch
 
-    def streamed() -> Generator[tuple[int, np.ndarray, RawBatch], None, None]:
+    def streamed() -> Generator[tuple[int, np.ndarray, RawBatch]]:
         from imgcls.data.pipeline import training_images  # with TensorFlow, which resident images do without
 
         distinct, repeats = np.unique(places, return_inverse=True)

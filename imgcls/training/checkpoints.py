@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,8 +21,6 @@ from imgcls.runtime.files import read_json, write_json
 from imgcls.runtime.progress import say
 from imgcls.training.progress import Progress
 from imgcls.training.state import State
-
-Result = TypeVar("Result")
 
 _RECORD = "progress/metadata"  # where Orbax keeps the JSON item of that name
 _SYSTEM = re.compile("|".join(map(os.strerror, LASTING_ERRORS)))
@@ -38,7 +36,7 @@ def saved_steps(folder: Path) -> list[int]:
     return sorted((int(path.name) for path in whole), reverse=True)
 
 
-def read_latest(folder: Path, read: Callable[[Progress], Result]) -> tuple[Progress, Result] | None:
+def read_latest[Result](folder: Path, read: Callable[[Progress], Result]) -> tuple[Progress, Result] | None:
     """What `read` gives for the latest checkpoint that every process finds undamaged. None if there is none at all."""
     steps, faults = cluster.gather(saved_steps(folder))[0], list[str]()
     for step in steps:

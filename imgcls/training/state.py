@@ -40,7 +40,7 @@ class State(NamedTuple):
         own = self.own or {}
         return {name: self.variables.get(name, {}) | own.get(name, {}) for name in self.variables | own}
 
-    def with_joined(self, joined: Any) -> "State":
+    def with_joined(self, joined: Any) -> State:
         """With new values for all that `joined` has."""
 
         def part(like: Any) -> Any:

@@ -1,7 +1,6 @@
 """A contact sheet of near-copies, with a row for each of some groups."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -10,8 +9,6 @@ from imgcls.data.dataset import Dataset
 from imgcls.runtime.outputs import OutputFile
 from imgcls.runtime.progress import say
 from imgcls.visualize import drawing
-
-Item = TypeVar("Item")
 
 ROWS, COLUMNS, SIDE = 12, 8, 160
 
@@ -38,5 +35,5 @@ def save_copies(output: OutputFile, dataset: Dataset, bit_depth: int | None) -> 
                 drawing.show(axes, drawing.thumbnail_of(*places[name], SIDE, bit_depth), [name])
 
 
-def _spread(items: Sequence[Item], most: int) -> list[Item]:
+def _spread[Item](items: Sequence[Item], most: int) -> list[Item]:
     return [items[place] for place in np.linspace(0, len(items) - 1, min(most, len(items)), dtype=int)]

@@ -28,7 +28,7 @@ STYLE = {
 
 
 @contextlib.contextmanager
-def figure(width: float, height: float, output: OutputFile | None = None) -> Iterator["Figure"]:
+def figure(width: float, height: float, output: OutputFile | None = None) -> Iterator[Figure]:
     """In inches. It is saved to `output` when the block ends."""
     import matplotlib
     from matplotlib.figure import Figure
@@ -46,7 +46,7 @@ def label(text: object, most: int = 32) -> str:
     return shown if len(shown) <= most else f"{shown[: most // 2]}…{shown[-(most // 2) + 1 :]}"
 
 
-def show(axes: "Axes", image: Image.Image, lines: list[str], weight: str = "normal") -> None:
+def show(axes: Axes, image: Image.Image, lines: list[str], weight: str = "normal") -> None:
     """One cell of a contact sheet: an image under its caption."""
     axes.imshow(image, interpolation="nearest" if image.height < 64 else "auto")
     axes.set_title("\n".join(label(line, 22) for line in lines), fontsize=8, weight=weight)

@@ -7,7 +7,6 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from rich.cells import cell_len
 
@@ -15,7 +14,6 @@ from imgcls.runtime.errors import printable, printable_lines
 
 Cells = Sequence[Sequence[str]]  # a header, and then the rows
 Line = tuple[str, ...]
-Item = TypeVar("Item")
 
 # In digits of LaTeX's \footnotesize, and in its lines: what the text block of an article holds.
 PAGE_WIDTH, PAGE_LINES = 78, 40
@@ -107,7 +105,7 @@ def _blocks(cells: Cells, width: float, gap: float, measure: Callable[[str], flo
         yield [list(itertools.zip_longest(*row, fillvalue="")) for row in zip(names, *block, strict=True)]
 
 
-def _filled(items: Iterable[Item], size: Callable[[Item], float], most: float) -> Iterator[list[Item]]:
+def _filled[Item](items: Iterable[Item], size: Callable[[Item], float], most: float) -> Iterator[list[Item]]:
     """Runs of items whose sizes sum to `most` or less."""
     run: list[Item] = []
     for item in items:

@@ -30,7 +30,7 @@ def training_images(
     steps: range,
     config: Config,
     options: Preprocessing,
-) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
+) -> Generator[tuple[np.ndarray, np.ndarray]]:
     """For each step, the examples at these `places` of its batch: their positions in the split, and uint8 images."""
     store, planned, failures = split.store, plans(split, order, places, steps, config, options), list[UserError]()
 

@@ -63,7 +63,7 @@ def is_whole(path: Path, count: int) -> bool:
     """Whether a shard is there, and each of its images passes its checksum."""
     try:
         data, starts, lengths, sums = PackedShard(str(path), "", count).stretch(0, count)
-    except (FileNotFoundError, ValueError, MemoryError):
+    except FileNotFoundError, ValueError, MemoryError:
         return False
     found = [zlib.crc32(data[start : start + length].data) for start, length in zip(starts, lengths, strict=True)]
     return bool(lengths.all()) and np.array_equal(found, np.asarray(sums))
@@ -147,7 +147,9 @@ def _split(folder: Path, name: str, counts: list[int], classes: int) -> Split:
     table = files.parse_json(_checked(folder, f"{name}.json"), folder / f"{name}.json")
     paths = [shard_path(folder, name, number) for number in range(len(counts))]
     try:
-        shards = list(map(PackedShard, map(str, paths), threaded_map(files.stamp, paths, 1, READERS), counts))
+        shards = list(
+            map(PackedShard, map(str, paths), threaded_map(files.stamp, paths, 1, READERS), counts, strict=True)
+        )
     except FileNotFoundError as error:
         raise UserError(f"A shard of {folder} is missing: {error}. Run its `imgcls pack` command again.") from error
     return Split(

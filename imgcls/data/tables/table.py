@@ -23,15 +23,15 @@ class Table:
     def text(self, column: str) -> list[str]:
         return [cell if isinstance(cell, str) else ", ".join(cell) for cell in self.columns[column]]
 
-    def with_column(self, name: str, cells: Sequence[Cell]) -> "Table":
+    def with_column(self, name: str, cells: Sequence[Cell]) -> Table:
         return dataclasses.replace(self, columns=self.columns | {name: list(cells)})
 
-    def without(self, *names: str) -> "Table":
+    def without(self, *names: str) -> Table:
         return dataclasses.replace(
             self, columns={name: cells for name, cells in self.columns.items() if name not in names}
         )
 
-    def take(self, rows: Sequence[int]) -> "Table":
+    def take(self, rows: Sequence[int]) -> Table:
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
         return dataclasses.replace(self, columns=columns, describe=lambda row: self.describe(rows[row]))
 
