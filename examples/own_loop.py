@@ -1,38 +1,43 @@
-"""Train one of imgcls's networks on digits with a loop of your own: `python examples/own_loop.py`."""
+"""Train with a step of your own, here sharpness-aware minimisation: `python examples/own_loop.py`.
+
+imgcls gives the network, the batches and the evaluation.
+"""
 
 from typing import Any
 
 import jax
-import numpy as np
 import optax
-from sklearn.datasets import load_digits
 
 import imgcls
+from imgcls.objectives import Batch
 
-STEPS, BATCH_SIZE, HELD_OUT = 300, 64, 300
+RADIUS = 0.05
 
 
 def main() -> float:
-    digits, random = load_digits(), np.random.default_rng(0)
-    images, labels = (digits.images[..., None] / 8 - 1).astype(np.float32), digits.target
-    module, variables = imgcls.create_model("mixer_small_patch4", 10, image_size=8, channels=1, width=64, depth=2)
-    optimizer = optax.adamw(optax.cosine_decay_schedule(3e-3, STEPS))
+    trainer = imgcls.create_trainer("digits_cnn")
+    optimizer = optax.adamw(optax.cosine_decay_schedule(3e-3, trainer.steps))
 
-    def loss(params: Any, images: jax.Array, labels: jax.Array) -> jax.Array:
-        logits = module.apply({"params": params}, images, train=True).logits
-        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+    def loss(params: Any, variables: Any, batch: Batch, key: jax.Array) -> tuple[jax.Array, Any]:
+        output, statistics = trainer.module.apply(
+            variables | {"params": params}, batch["images"], train=True, mutable="batch_stats", rngs={"dropout": key}
+        )
+        return optax.softmax_cross_entropy(output.logits, batch["targets"]).mean(), statistics
 
     @jax.jit
-    def step(params: Any, state: Any, images: jax.Array, labels: jax.Array) -> tuple[Any, Any]:
-        updates, state = optimizer.update(jax.grad(loss)(params, images, labels), state, params)
-        return optax.apply_updates(params, updates), state
+    def step(variables: Any, optimizer_state: Any, batch: Batch, key: jax.Array) -> tuple[Any, Any]:
+        params, gradient = variables["params"], jax.grad(loss, has_aux=True)
+        uphill, statistics = gradient(params, variables, batch, key)
+        worse = optax.tree.add_scale(params, RADIUS / optax.tree.norm(uphill), uphill)
+        gradients, _ = gradient(worse, variables, batch, key)
+        updates, optimizer_state = optimizer.update(gradients, optimizer_state, params)
+        return variables | statistics | {"params": optax.apply_updates(params, updates)}, optimizer_state
 
-    params = variables["params"]
-    state = optimizer.init(params)
-    for rows in random.integers(HELD_OUT, len(images), (STEPS, BATCH_SIZE)):
-        params, state = step(params, state, images[rows], labels[rows])
-    logits = module.apply({"params": params}, images[:HELD_OUT]).logits
-    return float(np.mean(logits.argmax(axis=1) == labels[:HELD_OUT]))
+    variables = trainer.initial_state().variables
+    optimizer_state = optimizer.init(variables["params"])
+    for number, batch in enumerate(trainer.batches()):
+        variables, optimizer_state = step(variables, optimizer_state, batch, jax.random.key(number))
+    return trainer.evaluate(variables, "test")["top1"]
 
 
 if __name__ == "__main__":

@@ -5,14 +5,21 @@ import numpy as np
 from PIL import Image
 
 import imgcls
-from tests.helpers import class_folders
+from tests.helpers import class_folders, logged
 from tests.pretrained.test_published import checkpoint
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def test_an_own_loop_learns_the_digits():
-    assert runpy.run_path(EXAMPLES / "own_loop.py")["main"]() > 0.85
+    assert runpy.run_path(EXAMPLES / "own_loop.py")["main"]() > 0.95
+
+
+def test_an_auxiliary_head_learns_beside_the_models_own(tmp_path):
+    assert imgcls.train(EXAMPLES / "auxiliary_loss.py", tmp_path)["test"]["top1"] > 0.95
+    loss, main, early = np.transpose(logged(tmp_path, "loss", "main_loss", "early_loss"))
+    np.testing.assert_allclose(loss, main + 0.3 * early, rtol=1e-4)
+    assert early[-1] < 0.9 * early[0]
 
 
 def test_attention_dims_the_parts_of_a_photo_unevenly(tmp_path):

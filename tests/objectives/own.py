@@ -1,0 +1,49 @@
+"""Objectives as a user would write them."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+
+from imgcls.objectives import supervised
+
+
+def cross_entropy(model, batch, key):
+    logits = model(batch["images"]).logits
+    return optax.softmax_cross_entropy(logits, batch["targets"]).mean(), {"size": len(logits)}
+
+
+def reconstruct(model, batch, key):
+    images = batch["images"].reshape(len(batch["images"]), -1)
+    hidden = nn.BatchNorm(use_running_average=False)(model(batch["images"]).features)
+    error = jnp.mean((nn.Dense(images.shape[1], name="decoder")(hidden) - images) ** 2)
+    return error, {"error": error}
+
+
+def both(model, batch, key, weight=1.0):
+    error, measurements = reconstruct(model, batch, key)
+    loss, _ = supervised(model, batch, key)
+    return loss + weight * error, measurements | {"supervised": loss}
+
+
+def noisy(model, batch, key):
+    return both(model, batch | {"images": batch["images"] + jax.random.normal(key, batch["images"].shape)}, key)
+
+
+def imitate(model, batch, key, teacher):
+    wanted = nn.softmax(teacher(batch["images"]).logits)
+    agreement = jnp.mean(wanted.argmax(axis=1) == batch["targets"].argmax(axis=1))
+    return model.loss(model(batch["images"]).logits, wanted), {"teacher_top1": agreement}
+
+
+def no_measurements(model, batch, key):
+    return supervised(model, batch, key)[0]
+
+
+def no_mean(model, batch, key):
+    return model(batch["images"]).logits[:, 0], {}
+
+
+def taken_name(model, batch, key):
+    loss, _ = supervised(model, batch, key)
+    return loss, {"epoch": loss}
