@@ -3,7 +3,6 @@
 import hashlib
 import io
 import struct
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from imgcls.data import tiff
+from imgcls.data.pixel_limit import PIXEL_LIMIT, check_size, large_images
 from imgcls.data.signatures import SIDE, SIGNATURE, signature
 from imgcls.runtime.errors import UserError, printable
 
@@ -18,7 +18,6 @@ Raw = bytes | np.ndarray | Image.Image
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-PIXEL_LIMIT = 500_000_000
 DARK_PEAK = 2**12  # 16-bit pixels that all lie below this are a 12-bit scan, or less
 NEARLY_WHITE = 240
 ROUNDING = 1e-3  # how far float pixels may stray outside 0 to 1
@@ -44,10 +43,6 @@ _TO_UPRIGHT = {
 }
 _TENSORFLOW_PIXEL_LIMIT = 2**27
 
-# Pillow warns above this size, and refuses from the header above twice it.
-Image.MAX_IMAGE_PIXELS = PIXEL_LIMIT // 2
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-
 
 class UnreadableError(UserError):
     """An image that is missing, damaged, too large or in an unknown format."""
@@ -60,7 +55,7 @@ def reading(name: str) -> Iterator[None]:
         yield
     except UserError as error:
         raise UserError(f"{printable(name)}: {error}") from error
-    except Image.DecompressionBombError as error:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise UnreadableError(f"{printable(name)} has more than {PIXEL_LIMIT:,} pixels, which is the limit.") from error
     except Image.UnidentifiedImageError as error:
         raise UnreadableError(f"{printable(name)} is empty, damaged, or none of {', '.join(FORMATS)}, HEIC.") from error
@@ -69,6 +64,7 @@ def reading(name: str) -> Iterator[None]:
         raise UnreadableError(f"{printable(name)} cannot be read: {cause}.") from error
 
 
+@large_images()
 def decode(raw: Raw, channels: int, bit_depth: int | None) -> Image.Image:
     """The first frame: upright, 8 bits deep, grey or RGB, with anything transparent laid on white."""
     image, deep = _load(_open(raw), raw)
@@ -85,6 +81,7 @@ def decode(raw: Raw, channels: int, bit_depth: int | None) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
+@large_images()
 def examine(raw: bytes | np.ndarray) -> tuple[int, int, int, int, int, bool, bytes]:
     """An image's FACTS. It reads a file to its end, so that damage shows now."""
     if isinstance(raw, np.ndarray):
@@ -154,7 +151,9 @@ def _open(raw: Raw) -> Image.Image:
             return _open_heic(raw)
         if raw[:4] in tiff.MAGIC and (found := tiff.unusual_pixels(raw, PIXEL_LIMIT)):
             return _open_bands(*found)
-        return Image.open(io.BytesIO(raw), formats=FORMATS)
+        image = Image.open(io.BytesIO(raw), formats=FORMATS)
+        check_size(image.size)
+        return image
     if isinstance(raw, Image.Image):
         return raw
     pixels = as_pixels(raw)
@@ -167,8 +166,7 @@ def _open_heic(data: bytes) -> Image.Image:
     import pi_heif
 
     file = pi_heif.open_heif(io.BytesIO(data))
-    if file.size[0] * file.size[1] > PIXEL_LIMIT:
-        raise Image.DecompressionBombError
+    check_size(file.size)
     pixels = file.data  # first, since decoding may change the size
     return Image.frombytes(file.mode, file.size, pixels, "raw", file.mode, file.stride)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from PIL import Image
 
 from imgcls.data.images import FORMATS
+from imgcls.data.pixel_limit import large_images
 from imgcls.runtime.errors import UserError
 from imgcls.runtime.files import PathLike
 
@@ -40,9 +41,9 @@ def is_image(entry: os.DirEntry[str]) -> bool:
     if os.path.splitext(entry.name)[1][1:].isalpha() or not entry.is_file():
         return False
     try:
-        with Image.open(entry.path, formats=FORMATS):
+        with large_images(), Image.open(entry.path, formats=FORMATS):
             return True
-    except Image.DecompressionBombError:
+    except Image.DecompressionBombError, Image.DecompressionBombWarning:
         return True
     except OSError:
         return False

@@ -50,7 +50,7 @@ def test_what_it_cannot_do_is_named(trainer):
 
 def test_the_library_changes_no_global_setting(tmp_path):
     program = f"""if True:
-        import warnings, jax, PIL.Image, PIL.ImageFile, flax.linen, optax, orbax.checkpoint, sklearn.datasets
+        import warnings, jax, PIL.Image, PIL.ImageFile, flax.linen, optax, orbax.checkpoint, requests, sklearn.datasets
         def settings():
             pillow = PIL.Image.MAX_IMAGE_PIXELS, PIL.ImageFile.LOAD_TRUNCATED_IMAGES
             return set(map(repr, [*jax.config.values.items(), *warnings.filters, pillow]))

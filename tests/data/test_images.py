@@ -12,6 +12,7 @@ from imgcls.config import Preprocessing
 from imgcls.data.crops import crop_draws, random_boxes
 from imgcls.data.images import decode, examine, reading
 from imgcls.data.preprocessing import prepare
+from imgcls.runtime.parallel import threaded_map
 from tests.helpers import encode, noise
 
 UPRIGHT = np.kron(noise(2, 3, 3), np.ones((16, 16, 1), np.uint8))
@@ -147,3 +148,10 @@ def test_random_boxes_keep_to_their_area_and_aspect():
     assert (left.min(), top.min(), right.max(), bottom.max()) == (0, 0, 400, 300)
     assert (areas.min(), areas.max(), aspects.min(), aspects.max()) == pytest.approx((0.2, 0.6, 3 / 4, 4 / 3), abs=0.02)
     assert random_boxes(draws[:1], np.array([1]), np.array([1000]), (0.9, 1))[0, 1::2].tolist() == [0, 1]
+
+
+def test_the_callers_limit_for_pillow_neither_binds_the_reader_nor_is_changed_by_it(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    files = [encode(noise(40, 40, 3, seed=seed)) for seed in range(200)]
+    assert set(threaded_map(lambda file: decode(file, 3, None).size, files, chunk=1, threads=8)) == {(40, 40)}
+    assert Image.MAX_IMAGE_PIXELS == 10
