@@ -44,7 +44,9 @@ def run_to_follow(options: Data, init: Run | None) -> Run | None:
     return init if init and options.split_seed in (Data().split_seed, init.config.data.split_seed) else None
 
 
-def new_splits(source: Dataset, options: Data, run: Run | None, learnt: np.ndarray, seen: np.ndarray) -> Dataset:
+def new_splits(
+    source: Dataset, options: Data, run: Run | None, learnt: np.ndarray, seen: np.ndarray, earlier_model: str = "init"
+) -> Dataset:
     """Splits in which the images that `run` had stay where they were, and only the others are placed.
 
     The images that the model starts out having `learnt` are never held out. Nor are those that its `init` has `seen`
@@ -59,9 +61,12 @@ def new_splits(source: Dataset, options: Data, run: Run | None, learnt: np.ndarr
         ):
             break
     if (count := int(np.isin(source.splits["train"].identities(), learnt).sum())) and lacking:
-        say(f"This run has no {' or '.join(lacking)} split, since init was trained on the images that would fill it.")
+        names = " or ".join(lacking)
+        say(f"This run has no {names} split, since {earlier_model} was trained on the images that would fill it.")
     elif count and wanted and not earlier:
-        say(f"init was trained on {count:,} of these images, or on their near-copies, so those are not held out.")
+        say(
+            f"{earlier_model} was trained on {count:,} of these images or their near-copies, so those are not held out."
+        )
     return dataset
 
 

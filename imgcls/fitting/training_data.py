@@ -56,7 +56,8 @@ def training_data(source: Source, config: Config, past: Past, options: Data) -> 
         if not dataset:  # a kill may have come before the record
             seen = learnt if inherited is past.lineage else past.lineage.recognised(given, options.near_copies)
             unscored = (NOTHING.digests,) * 2 if past.is_former else (learnt, seen)
-            dataset = new_splits(given, options, run_to_follow(options, past.init), *unscored)
+            models = " or ".join(["init"] * bool(config.init) + list(config.train.frozen_models or ()))
+            dataset = new_splits(given, options, run_to_follow(options, past.init), *unscored, models or "init")
         if past.run:
             refuse_other_data(past.run, dataset)
         for message in thin_splits(given, dataset, options):
