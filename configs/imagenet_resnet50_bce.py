@@ -1,7 +1,8 @@
 """ResNet-50 on ImageNet, by "ResNet strikes back" A3 (Wightman et al., 2021). It needs several accelerators.
 
 Published top-1 after 100 epochs: 78.05% (timm's resnet50.a3_in1k). Not trained here.
-The settings are those of open-mmlab/mmpretrain, but RandAugment's magnitude has no noise.
+The settings are those of open-mmlab/mmpretrain, but RandAugment's magnitude has no noise, and the rate
+falls to 0 instead of 1e-6.
 """
 
 from ml_collections import ConfigDict

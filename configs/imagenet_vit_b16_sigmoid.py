@@ -1,6 +1,7 @@
 """ViT-B/16 on ImageNet with the sigmoid loss, after Steiner et al. (2021). It needs many accelerators.
 
 Published top-1 after 300 epochs: about 79% (google-research/big_vision, vit_i1k). Not trained here.
+That run leaves out 1% of the training split, and its RandAugment has Cutout among the operations.
 """
 
 from ml_collections import ConfigDict
