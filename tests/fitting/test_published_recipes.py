@@ -8,7 +8,7 @@ import numpy as np
 import optax
 import pytest
 
-from imgcls.config import flatten, resolve
+from imgcls.config import architecture, draft_of, flatten, resolve
 from imgcls.config.tasks import loss_and_metric
 from imgcls.training.losses import make_loss
 from imgcls.training.optimizers import make_optimizer, make_schedule
@@ -117,6 +117,11 @@ def test_the_batch_the_length_and_the_augmentation_are_as_published(name):
     assert {key: found[key] for key in expected} == expected
 
 
+@pytest.mark.parametrize("name", ["imagenet_resnet50", "imagenet_resnet50_bce"])
+def test_the_last_scale_in_each_block_of_resnet50_starts_at_zero(name):
+    assert architecture(recipe(name))["zero_last_scale"]
+
+
 def test_each_ablation_changes_only_what_it_is_named_for():
     assert resolve("ablation_vit_s16").sweep.ablations == ABLATIONS
     assert resolve("ablation_vit_s16", {"sweep.ablations": None}) == recipe("imagenet_vit_s16")
@@ -162,9 +167,22 @@ def test_the_rate_of_a_vit_warms_up_for_10_000_steps(name):
     assert_warm_up_and_cosine(recipe(name), 1e-3, 10_000, length)
 
 
-def test_the_rate_of_big_transfer_warms_up_and_then_falls_tenfold_every_100_steps():
-    by_step = {0: 3e-5, 49: 1.5e-3, 100: 3e-3, 199: 3e-3, 201: 3e-4, 299: 3e-4, 301: 3e-5, 399: 3e-5, 401: 3e-6}
-    assert rates(recipe("finetune_bit"), 19_999, by_step) == pytest.approx(list(by_step.values()))
+@pytest.mark.parametrize(
+    ("examples", "warmup", "drops", "length"),
+    [
+        (19_999, 100, [200, 300, 400], 500),
+        (20_000, 500, [3000, 6000, 9000], 10_000),
+        (499_999, 500, [3000, 6000, 9000], 10_000),
+        (500_000, 500, [6000, 12_000, 18_000], 20_000),
+    ],
+)
+def test_the_rate_of_big_transfer_warms_up_and_then_falls_tenfold_three_times(examples, warmup, drops, length):
+    config = draft_of("finetune_bit").completed(examples=examples)
+    assert (config.train.steps, config.augment.mixup) == (length, 0 if length == 500 else 0.1)
+    by_step = {0: 3e-3 / warmup, warmup // 2 - 1: 1.5e-3, warmup: 3e-3, length - 1: 3e-6}
+    for count, step in enumerate(drops):
+        by_step |= {step - 1: 3e-3 / 10**count, step: 3e-4 / 10**count}
+    assert rates(config, examples, by_step) == pytest.approx(list(by_step.values()))
 
 
 def drawn(seed, scale=1.0):
