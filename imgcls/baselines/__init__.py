@@ -1,6 +1,5 @@
 """Classifiers that are fitted to fixed features. Their variables are an `encoder` and a `head`."""
 
-import dataclasses
 import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -13,16 +12,15 @@ from imgcls.baselines.encoders import batched, encoder_for, fit_vocabulary
 from imgcls.config import Config
 from imgcls.config.schema import Eval
 from imgcls.data.dataset import Dataset, Split
-from imgcls.evaluation.features import features_of
 from imgcls.inference.classifier import Classifier, encoder_variables
 from imgcls.inference.spec import Spec
 from imgcls.models import PIXELS, encoder_of, family_of
 from imgcls.runtime import cluster
 from imgcls.runtime.errors import UserError
-from imgcls.runtime.progress import say
 from imgcls.runtime.sharing import shared
 
-__all__ = ["check", "fit", "from_baseline", "head_scorer"]
+# By family. Each module has `fit`, `refit` and `scorer`, which take the same arguments.
+HEADS = {"knn": knn, "hog": linear, "bovw": linear, "fisher": linear}
 
 
 def check(spec: Spec, init: Spec | None) -> None:
@@ -46,45 +44,30 @@ def fit(config: Config, spec: Spec, dataset: Dataset, init: tuple[Spec, Any] | N
         key = json.dumps(encoder_of(spec.architecture)), spec.preprocessing, train.content(), config.seed
         fitted = shared("vocabulary", key, lambda: fit_vocabulary(spec, train, config.seed), most=8)
     encoder = encoder_for(spec, fitted, config.eval)
-    features = features_of(encoder, train)
-    if spec.architecture["family"] != "knn":
-        held_out = (features_of(encoder, validation), validation) if validation else None
-        say(f"Fitting the head to {features.shape[1]:,} features of {len(features):,} images.")
-        head = linear.fit(spec, features, train, held_out, config.seed)
-        return {"encoder": fitted, "head": head}, {"from": spec.architecture["head"]}
-    if spec.architecture["k"] > len(train):
-        say(f"model.k is {spec.architecture['k']:,}, and there are only {len(train):,} images to vote.")
-    head = knn.fit(spec, features, train.labels, config.seed)
-    about: dict[str, Any] = {"from": "neighbours"}
-    if "index" in head:
-        about["recall"] = knn.measure_recall(spec, head, features_of(encoder, validation) if validation else None)
-        say(f"The index finds {about['recall']:.1%} of the true neighbours. More model.probes find more.")
+    head, about = HEADS[spec.architecture["family"]].fit(spec, encoder, train, validation, config.seed)
     return {"encoder": fitted, "head": head}, about
 
 
 def head_scorer(spec: Spec, seed: int, features: np.ndarray, split: Split) -> Callable[[np.ndarray], np.ndarray]:
     """From features to the scores of a head that is fitted to these examples."""
-    if spec.architecture["family"] != "knn":
-        return linear.scorer(spec, linear.fit(spec, features, split, None, seed))
-    exact = spec.model_copy(update={"architecture": spec.architecture | {"index": "exact"}})
-    return knn.scorer(exact, knn.fit(exact, features, split.labels, seed))
+    kind = HEADS[spec.architecture["family"]]
+    return kind.scorer(spec, kind.refit(spec, features, split, seed))
 
 
 def from_baseline(spec: Spec, variables: Any, options: Eval) -> Classifier:
     encoder = encoder_for(spec, variables.get("encoder", {}), options)
-    if spec.architecture["family"] != "knn":
-        return dataclasses.replace(encoder, spec=spec, variables=variables, head=linear.scorer(spec, variables["head"]))
 
     def encode(images: Iterable[Any]) -> Iterator[np.ndarray]:
         """In larger batches than a network's, since each reads all of the stored vectors."""
         return batched(row for batch in encoder.features(images) for row in batch)
 
     def apply(variables: Any, images: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Only a kNN can have an encoder that JAX expresses: pixels, or a network."""
         assert encoder.apply
         features = encoder.apply(variables.get("encoder", {}), images)[1]
         return knn.traced_scores(spec, variables["head"], features), features
 
-    head = knn.scorer(spec, variables["head"])
+    head = HEADS[spec.architecture["family"]].scorer(spec, variables["head"])
     return Classifier(
         spec, variables, encoder.apply and apply, head, encoder.encode or encode, precision=encoder.precision
     )

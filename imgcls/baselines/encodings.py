@@ -1,7 +1,7 @@
 """From an image's local descriptors to one vector: a histogram of visual words, or a Fisher vector."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -59,18 +59,16 @@ def fisher_vector(descriptors: np.ndarray, regions: np.ndarray, vocabulary: Voca
     offsets = np.log(weights) - (means**2 / variances + np.log(variances)).sum(axis=1) / 2
     posteriors = softmax(powers @ np.hstack([means / variances, -0.5 / variances]).T + offsets, axis=1)
     posteriors[posteriors < 1e-12] = 0  # subnormal numbers are slow to multiply
-
-    def parts() -> Iterator[np.ndarray]:
-        for region in regions:
-            shares = posteriors[region] / np.float32(max(region.sum(), 1))
-            mass, (first, second) = shares.sum(axis=0)[:, None], np.hsplit(shares.T @ powers[region], 2)
-            by_weight = (mass - weights[:, None] * region.any()) / roots
-            by_mean = (first - mass * means) / (roots * np.sqrt(variances))
-            by_deviation = (mass * (variances - means**2) + 2 * first * means - second) / (2**0.5 * roots * variances)
-            vector = np.concatenate([by_weight, by_mean, by_deviation], axis=None)
-            yield unit(np.copysign(np.sqrt(abs(vector)), vector))
-
-    return unit(np.concatenate(list(parts())))
+    parts = []
+    for region in regions:
+        shares = posteriors[region] / np.float32(max(region.sum(), 1))
+        mass, (first, second) = shares.sum(axis=0)[:, None], np.hsplit(shares.T @ powers[region], 2)
+        by_weight = (mass - weights[:, None] * region.any()) / roots
+        by_mean = (first - mass * means) / (roots * np.sqrt(variances))
+        by_deviation = (mass * (variances - means**2) + 2 * first * means - second) / (2**0.5 * roots * variances)
+        vector = np.concatenate([by_weight, by_mean, by_deviation], axis=None)
+        parts.append(unit(np.copysign(np.sqrt(abs(vector)), vector)))
+    return unit(np.concatenate(parts))
 
 
 def pyramid_regions(places: np.ndarray, levels: tuple[int, ...]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Linear heads from scikit-learn, kept as a kernel and a bias."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from scipy.sparse import csr_array
 from imgcls.data.dataset import Split
 from imgcls.data.splitting import assign
 from imgcls.evaluation.calibration import fit_temperature
+from imgcls.evaluation.features import features_of
+from imgcls.inference.classifier import Classifier
 from imgcls.inference.spec import Spec
 from imgcls.runtime.progress import say
 
@@ -21,10 +23,21 @@ MOST_FOR_LIBLINEAR = 2**25  # numbers, of which it makes copies six times their 
 NEVER = -20.0  # the score of a class that has no example
 
 
-def fit(spec: Spec, features: np.ndarray, train: Split, held_out: tuple[np.ndarray, Split] | None, seed: int) -> Head:
+def fit(spec: Spec, encoder: Classifier, train: Split, validation: Split | None, seed: int) -> tuple[Head, Any]:
+    """The head, and what the summary says of it."""
+    features, held_out = features_of(encoder, train), None
+    if validation and len(validation) >= LEAST_VALIDATION:
+        held_out = features_of(encoder, validation), validation
+    say(f"Fitting the head to {features.shape[1]:,} features of {len(features):,} images.")
+    return refit(spec, features, train, seed, held_out), {"from": spec.architecture["head"]}
+
+
+def refit(
+    spec: Spec, features: np.ndarray, train: Split, seed: int, held_out: tuple[np.ndarray, Split] | None = None
+) -> Head:
     """Scaled so that the scores of held-out images give calibrated probabilities."""
     head = trial = _fit(spec, features, train.labels, seed)
-    if held_out is None or len(held_out[1]) < LEAST_VALIDATION:
+    if held_out is None:
         held = assign(train, [HELD_OUT_SHARE], seed) == 1
         if not held.any():
             say("There are too few images to hold some out, so the probabilities are not calibrated.")
@@ -35,7 +48,7 @@ def fit(spec: Spec, features: np.ndarray, train: Split, held_out: tuple[np.ndarr
     return {name: value / np.float32(temperature) for name, value in head.items()}
 
 
-def scorer(spec: Spec, head: Mapping[str, np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+def scorer(spec: Spec, head: Head) -> Callable[[np.ndarray], np.ndarray]:
     return lambda features: _inputs(spec, features) @ head["kernel"] + head["bias"]
 
 

@@ -1,7 +1,7 @@
 """The exact nearest neighbours among stored vectors, in bounded memory, on any device."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -86,16 +86,13 @@ def exact_search(vectors: np.ndarray, metric: str, image: tuple[int, ...] | None
                 found = [_least(values, places, k + SPARE)]
         return measured(queries, vectors, found[0][1], k, metric)
 
-    def parts(queries: np.ndarray, k: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        done = 0
-        for found in pruned(queries, k) if pruned else ():  # which gives up where the bound rules out too little
-            yield _least(*found, k)
-            done += len(found[0])
-        for start in range(done, len(queries), QUERIES[metric]):
-            yield compare_all(queries[start : start + QUERIES[metric]], k)
-
     def search(queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        lengths, positions = zip(*parts(queries, min(k, len(vectors))), strict=True)
+        k = min(k, len(vectors))
+        parts = [_least(*found, k) for found in pruned(queries, k)] if pruned else []
+        done = sum(len(lengths) for lengths, _ in parts)  # pruning gives up where the bound rules out too little
+        for start in range(done, len(queries), QUERIES[metric]):
+            parts.append(compare_all(queries[start : start + QUERIES[metric]], k))
+        lengths, positions = zip(*parts, strict=True)
         return np.concatenate(lengths), np.concatenate(positions)
 
     return search

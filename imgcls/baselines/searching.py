@@ -1,17 +1,17 @@
 """Find the examples of a source that are nearest to an image, or whose captions are nearest to some words."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from imgcls.baselines.knn import search_among
 from imgcls.config import Data
 from imgcls.data.dataset import Dataset, Split
 from imgcls.data.rows import Rows
 from imgcls.data.tables.columns import choose_column, named_like
+from imgcls.evaluation.features import features_of
+from imgcls.inference.classifier import Classifier
 from imgcls.runtime.errors import UserError
-
-if TYPE_CHECKING:
-    from imgcls.inference.classifier import Classifier
 
 
 class Example(NamedTuple):
@@ -33,9 +33,6 @@ def captions_of(dataset: Dataset, options: Data) -> np.ndarray | None:
 
 
 def by_features(classifier: Classifier, dataset: Dataset, queries: np.ndarray, count: int) -> list[list[Example]]:
-    from imgcls.baselines.knn import search_among
-    from imgcls.evaluation.features import features_of
-
     vectors = np.concatenate([features_of(classifier, split) for split in dataset.splits.values()])
     found = search_among(classifier.spec, vectors)(queries.astype(vectors.dtype), count)
     return [_examples(dataset, numbers, "distance", lengths) for lengths, numbers in zip(*found, strict=True)]
