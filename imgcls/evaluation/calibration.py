@@ -24,13 +24,8 @@ MOST_SCORES = 2**22
 
 # Of a decision, from its true positives, its false positives, and the numbers of positives and of negatives.
 Merit = Callable[[Any, Any, int, int], Any]
-
-
-def _label_f1(hits: Any, alarms: Any, positives: int, _: int) -> Any:
-    return 2 * hits / (hits + alarms + positives)
-
-
 MERITS: dict[str, Merit] = {
+    "f1": lambda hits, alarms, positives, _: 2 * hits / (hits + alarms + positives),
     "top1": lambda hits, alarms, *_: hits - alarms,
     "balanced_accuracy": lambda hits, alarms, positives, negatives: hits / positives - alarms / negatives,
     "exact_match": lambda hits, alarms, *_: hits - alarms,
@@ -45,7 +40,7 @@ def sample_size(classes: int) -> int:
 def calibrate(
     task: Task, scores: np.ndarray, targets: np.ndarray, metric: str | None = None, votes: bool = False
 ) -> Calibration:
-    """A threshold serves its label's F1, unless `metric` is one of MERITS.
+    """A threshold serves its label's F1, unless `metric` is another of MERITS.
 
     The log loss of `votes` is mostly that of classes that got none, so their temperature serves the Brier score.
     """
@@ -59,7 +54,7 @@ def calibrate(
             temperature = fit_temperature(task, scores, targets, loss)
         scores /= temperature
     if task != "multiclass":
-        cuts = [_threshold(*pair, MERITS.get(metric or "", _label_f1)) for pair in _by_label(task, scores, targets)]
+        cuts = [_threshold(*pair, MERITS.get(metric or "", MERITS["f1"])) for pair in _by_label(task, scores, targets)]
         thresholds = _as_thresholds(cuts) if any(cuts) else None
     kept = np.random.default_rng(0).permutation(len(scores))[:MOST_KEPT]
     scores, targets = scores[kept], targets[kept]

@@ -47,11 +47,10 @@ def assess(
     leaks = bool(copies.any())
 
     def noted() -> Iterator[np.ndarray]:
-        start = 0
-        for batch in scores:
-            answers.append(is_right(spec, batch, split.labels[start : start + len(batch)].toarray()))
-            kept.extend([batch] if options.function or (leaks and not copies.all()) else [])
-            start += len(batch)
+        for batch, targets in _with_targets(scores, split):
+            answers.append(is_right(spec, batch, targets))
+            if options.function or (leaks and not copies.all()):
+                kept.append(batch)
             yield batch
 
     metrics = judge(spec, split, noted())
@@ -80,19 +79,20 @@ def own_metrics(options: Eval, predicted: np.ndarray, targets: np.ndarray) -> Me
 
 def judge(spec: Spec, split: Split, scores: Iterable[np.ndarray]) -> Metrics:
     """The metrics of the split's `scores`, which come in batches."""
-
-    def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        start = 0
-        for batch in scores:
-            yield batch.astype(np.float64), split.labels[start : start + len(batch)].toarray()
-            start += len(batch)
-
+    batches = ((batch.astype(np.float64), targets) for batch, targets in _with_targets(scores, split))
     names = [entry.name for entry in spec.classes]
     if spec.task == "multilabel":
-        metrics = multilabel_metrics(batches(), names, offsets(spec))
+        metrics = multilabel_metrics(batches, names, offsets(spec))
     else:
-        metrics = single_label_metrics(batches(), names, spec.task == "binary", offsets(spec))
+        metrics = single_label_metrics(batches, names, spec.task == "binary", offsets(spec))
     return {"task": spec.task, **metrics, "skipped": len(split.skipped)}
+
+
+def _with_targets(scores: Iterable[np.ndarray], split: Split) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    start = 0
+    for batch in scores:
+        yield batch, split.labels[start : start + len(batch)].toarray()
+        start += len(batch)
 
 
 def merit(metrics: Metrics, name: str) -> tuple[float, float]:

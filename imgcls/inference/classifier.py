@@ -19,7 +19,7 @@ from imgcls.config.schema import Eval
 from imgcls.data.dataset import Split
 from imgcls.data.inputs import Images, prepared_inputs
 from imgcls.data.preprocessing import prepared
-from imgcls.inference.decisions import answers, familiarity, probabilities
+from imgcls.inference.decisions import answers, certainty, feature_distances, probabilities
 from imgcls.inference.spec import Spec
 from imgcls.models import is_baseline
 from imgcls.models.building import build, initial_variables
@@ -104,8 +104,10 @@ class Classifier:
         return probabilities(self.spec.task, scores)
 
     def familiarity(self, scores: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """What `unknown` goes by, from a batch of `outputs`."""
-        return familiarity(self.spec.task, scores, features, self.reference)
+        """What `unknown` goes by, from a batch of `outputs`: greater for images that are more like the known ones."""
+        if self.reference is None:
+            return certainty(self.spec.task, scores)
+        return -feature_distances(features, self.reference)
 
     def predict(
         self,

@@ -35,11 +35,6 @@ def certainty(task: Task, scores: np.ndarray) -> np.ndarray:
     return scores[:, -1] if task == "multilabel" else scores[:, -1] - logsumexp(scores[:, :-1], axis=1)
 
 
-def familiarity(task: Task, scores: np.ndarray, features: np.ndarray, reference: np.ndarray | None) -> np.ndarray:
-    """Greater for images that are more like the known ones. A model without a `reference` goes by its certainty."""
-    return certainty(task, scores) if reference is None else -feature_distances(features, reference)
-
-
 def feature_distances(features: np.ndarray, reference: np.ndarray, excluded: np.ndarray | None = None) -> np.ndarray:
     """The mean cosine distance to the nearest few of a `reference` of unit length, but for the `excluded` pairs."""
     features = features.astype(np.float32)
