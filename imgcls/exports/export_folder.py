@@ -1,5 +1,6 @@
 """An export: a folder of safetensors, JSON and StableHLO that needs neither a run nor Orbax."""
 
+from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,10 +44,14 @@ def export_file(folder: Path, name: str) -> bytes | None:
 def export_variables(folder: Path, spec: Spec) -> Any:
     from flax.traverse_util import unflatten_dict
 
+    from imgcls.inference.classifier import variable_shapes
+
     for name in (WEIGHTS, PROGRAM) if (folder / PROGRAM).exists() else (WEIGHTS,):
         export_file(folder, name)
     tensors = read_tensors(folder)
-    return unflatten_dict(tensors, sep="/") if is_baseline(spec.architecture) else filled(tensors, spec)
+    if is_baseline(spec.architecture):
+        return unflatten_dict(tensors, sep="/")
+    return filled(tensors, variable_shapes(spec))
 
 
 def write_export(classifier: Classifier, folder: Path, beside: dict[str, bytes], finished: bool) -> list[str]:
@@ -64,17 +69,11 @@ def write_export(classifier: Classifier, folder: Path, beside: dict[str, bytes],
     description = header | spec.model_dump(mode="json") | {"positive_class": spec.positive_class}
     sums = {name: checksums.checksum(data) for name, data in contents.items()}
     contents = {DESCRIPTION: files.json_bytes(checksums.sealed(description | {"checksums": sums}))} | contents
-
-    def fill(target: Path) -> None:
+    holds_files = folder.exists() and any(folder.iterdir())
+    with nullcontext(folder) if holds_files else files.new_folder(folder.resolve()) as target:
         for name, data in contents.items():
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             files.write_bytes(target / name, data)
-
-    if folder.exists() and any(folder.iterdir()):
-        fill(folder)
-    else:
-        with files.new_folder(folder.resolve()) as partial:
-            fill(partial)
     return list(contents)
 
 

@@ -24,7 +24,8 @@ def fetch(model: str) -> Path:
         raise UserError(f"{model} cannot be loaded: it has no config.json.")
     folder = described.parent
     with naming(model):
-        config = _config(folder)
+        if not is_published(config := read_json(described)):
+            raise UserError("it has no config.json of timm or Transformers.")
         (timm.describe if "architecture" in config else transformers.architecture_of)(config)
     if "architecture" not in config:
         hub.download(model, "preprocessor_config.json", folder.name)
@@ -36,7 +37,8 @@ def fetch(model: str) -> Path:
 
 
 def read_published(folder: Path) -> tuple[Spec, Any]:
-    config = _config(folder)
+    """Of a folder whose config `is_published`."""
+    config = read_json(folder / "config.json")
     if "architecture" in config:
         (spec, names), tensors = timm.describe(config), read_tensors(folder)
     else:
@@ -59,9 +61,3 @@ def naming(model: object) -> Iterator[None]:
         raise UserError(f"{model} cannot be loaded: its {place} is not supported. {first['msg']}.") from error
     except KeyError as error:
         raise UserError(f"{model} cannot be loaded: its config lacks {error}.") from error
-
-
-def _config(folder: Path) -> Any:
-    if not (folder / "config.json").exists() or not is_published(config := read_json(folder / "config.json")):
-        raise UserError("it has no config.json of timm or Transformers.")
-    return config

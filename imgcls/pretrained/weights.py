@@ -45,24 +45,22 @@ def from_pytorch(tensors: Tensors, names: Names, spec: Spec) -> Any:
     from imgcls.inference.classifier import variable_shapes
 
     unused = {name for name in tensors if not name.endswith(_TRAINING_ONLY)}
-    converted = {}
-    for name in flatten_dict(variable_shapes(spec), sep="/"):
+    tree, converted = variable_shapes(spec), {}
+    for name in flatten_dict(tree, sep="/"):
         sources = _sources(name.partition("/")[2], names)
         if missing := [source for source in sources if source not in tensors]:
             raise UserError(f"it lacks the tensor {listing(missing)}.")
         unused.difference_update(sources)
         value = np.concatenate([tensors[source] for source in sources])
         converted[name] = np.transpose(value, (*range(2, value.ndim), 1, 0)) if name.endswith("/kernel") else value
-    return filled(converted | {name: tensors[name] for name in unused}, spec)
+    return filled(converted | {name: tensors[name] for name in unused}, tree)
 
 
-def filled(tensors: Tensors, spec: Spec) -> Any:
-    """Variables from tensors under our own names, such as `params/head/kernel`."""
+def filled(tensors: Tensors, tree: Any) -> Any:
+    """Variables of the shapes in `tree`, from tensors under our own names, such as `params/head/kernel`."""
     from flax.traverse_util import flatten_dict
 
-    from imgcls.inference.classifier import variable_shapes
-
-    shapes = flatten_dict(tree := variable_shapes(spec), sep="/")
+    shapes, arrays = flatten_dict(tree, sep="/"), {}
     if unused := sorted(tensors.keys() - shapes.keys()):
         raise UserError(f"it has tensors that its architecture has no place for: {listing(unused, 5)}.")
     for name, wanted in shapes.items():
@@ -72,9 +70,7 @@ def filled(tensors: Tensors, spec: Spec) -> Any:
         if (shape or (1,)) != (wanted.shape or (1,)) or (tensors[name].dtype.kind in "iub") != whole:
             kind = f"{'whole numbers' if whole else 'floats'} of shape {wanted.shape}"
             raise UserError(f"its {name} is {tensors[name].dtype} of shape {shape}, but its config asks for {kind}.")
-    arrays = {
-        name: np.ascontiguousarray(tensors[name], each.dtype).reshape(each.shape) for name, each in shapes.items()
-    }
+        arrays[name] = np.ascontiguousarray(tensors[name], wanted.dtype).reshape(wanted.shape)
     return nested_like(tree, arrays)
 
 
