@@ -72,19 +72,11 @@ def _in_shard(queries: np.ndarray, shard: np.ndarray, bounds: Array, k: int, met
     return nearest(queries, shard, left.view(np.uint8))
 
 
+@jax.jit
 def l1_distances(queries: Array, others: Array) -> Array:
     """`[queries, others]`, as |a - b| = a + b - 2 min(a, b). Vectors should lie about 0, or it rounds badly."""
-    return _from_minima(queries, others, _summed_minima(queries, others))
-
-
-@jax.jit
-def _summed_minima(queries: Array, others: Array) -> Array:
-    """It is compiled alone, since XLA's CPU code is several times slower if more is fused with it."""
-    return jnp.minimum(queries, others[:, None]).sum(axis=-1)
-
-
-@jax.jit
-def _from_minima(queries: Array, others: Array, minima: Array) -> Array:
+    # XLA's CPU code is several times slower if more is fused with this sum.
+    minima = jax.lax.optimization_barrier(jnp.minimum(queries, others[:, None]).sum(axis=-1))
     return queries.sum(axis=1)[:, None] + others.sum(axis=1) - 2 * minima.T
 
 

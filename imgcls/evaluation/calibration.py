@@ -22,6 +22,7 @@ MOST_KEPT = 2000  # values of held-out images, as a scale for those of others
 SLACK = 1e-3  # of a logit, between a threshold and the score that it is to let through
 MOST_SCORES = 2**22
 
+Loss = Callable[[Task, np.ndarray, np.ndarray], float]
 # Of a decision, from its true positives, its false positives, and the numbers of positives and of negatives.
 Merit = Callable[[Any, Any, int, int], Any]
 MERITS: dict[str, Merit] = {
@@ -72,9 +73,8 @@ def with_promise(spec: Spec, scores: np.ndarray, targets: np.ndarray, options: E
     """The spec's calibration, with thresholds that give each label the precision or the recall that is asked for."""
     pairs = _by_label(spec.task, scores.astype(np.float64) / spec.calibration.temperature, targets)
     kind, wanted = ("recall", options.min_recall) if options.min_recall else ("precision", options.min_precision or 0)
-    cuts, kept = zip(
-        *((_for_recall if kind == "recall" else _for_precision)(*pair, wanted) for pair in pairs), strict=True
-    )
+    find_cut = _for_recall if options.min_recall else _for_precision
+    cuts, kept = zip(*(find_cut(*pair, wanted) for pair in pairs), strict=True)
     if short := [entry.name for entry, is_kept in zip(spec.classes[-spec.outputs :], kept, strict=True) if not is_kept]:
         say(
             f"The held-out images cannot promise a {kind} of {wanted:g} for {listing(short)}, so the threshold only "
@@ -110,18 +110,6 @@ def _for_precision(margins: np.ndarray, truth: np.ndarray, wanted: float) -> tup
     return float(margins[order][ends[best]] - SLACK) if truth.any() else 0.0, bool(precisions[best] >= wanted)
 
 
-def fit_temperature(
-    task: Task, scores: np.ndarray, targets: np.ndarray, loss: Callable[..., float] | None = None
-) -> float:
-    """Of least log loss (Guo et al., 2017). Targets keep Platt's doubt, or a set with no error would drive it to 0."""
-    doubt, scores = 1 / (len(scores) + 2), scores.astype(np.float64)
-    soft = (1 - doubt) * targets + doubt / (2 if task == "multilabel" else targets.shape[1])
-    found = minimize_scalar(
-        lambda power: (loss or log_loss)(task, scores / np.exp(power), soft), bounds=(-7, 9), options={"xatol": 1e-3}
-    )
-    return float(np.exp(found.x))
-
-
 def log_loss(task: Task, scores: np.ndarray, targets: np.ndarray) -> float:
     if task == "multilabel":
         return float(((1 - targets) * scores - log_expit(scores)).sum(axis=1).mean())
@@ -130,6 +118,16 @@ def log_loss(task: Task, scores: np.ndarray, targets: np.ndarray) -> float:
 
 def brier_score(task: Task, scores: np.ndarray, targets: np.ndarray) -> float:
     return float(((probabilities(task, scores) - targets) ** 2).sum(axis=1).mean())
+
+
+def fit_temperature(task: Task, scores: np.ndarray, targets: np.ndarray, loss: Loss = log_loss) -> float:
+    """Of least log loss (Guo et al., 2017). Targets keep Platt's doubt, or a set with no error would drive it to 0."""
+    doubt, scores = 1 / (len(scores) + 2), scores.astype(np.float64)
+    soft = (1 - doubt) * targets + doubt / (2 if task == "multilabel" else targets.shape[1])
+    found = minimize_scalar(
+        lambda power: loss(task, scores / np.exp(power), soft), bounds=(-7, 9), options={"xatol": 1e-3}
+    )
+    return float(np.exp(found.x))
 
 
 def _folds(count: int) -> Iterator[np.ndarray]:

@@ -74,8 +74,8 @@ class Classifier:
         return self.encode(images) if self.encode else (features for _, features in self._applied(images))
 
     def _applied(self, images: Iterable[np.ndarray | None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        images, size, pending, pixels = iter(images), 0, None, self.spec.preprocessing
-        while batch := list(itertools.islice(images, self.batch_size)):
+        size, pending, pixels = 0, None, self.spec.preprocessing
+        for batch in itertools.batched(images, self.batch_size, strict=False):
             stopping.stop_if_due()
             size = size or self._padded_size(len(batch))
             rows = devices.local_rows(size)

@@ -27,7 +27,7 @@ class Calibration(BaseModel, frozen=True):
     true_probabilities: tuple[float, ...] = ()  # of each image's own label, or of the least likely of its labels
 
     def least_familiarity(self, rate: float) -> float:
-        """Images like the held-out ones fall below it with a chance of at most `rate`. See `decisions.familiarity`."""
+        """Images like the held-out ones fall below it with a chance of at most `rate`. See `Classifier.familiarity`."""
         if not 0 < rate < 1:
             raise UserError(f"The rate of false rejection lies between 0 and 1, such as 0.05, and is not {rate}.")
         known = [-distance for distance in reversed(self.distances)] or self.certainties
