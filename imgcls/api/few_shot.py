@@ -26,7 +26,32 @@ def few_shot(
     overrides: Overrides = None,
     trust_code: bool = False,
 ) -> dict[str, Any]:
-    """Accuracy from `shots` examples a class: by linear probes, or by prototypes in episodes of `ways` classes."""
+    """Measure how well a model's features classify a source from a few examples of each class.
+
+    Support examples come from the training split. Queries come from the test or validation split, or from the
+    remaining images if there is neither.
+
+    Args:
+      model: a MODEL: a run folder, a sweep, an export, `hf:OWNER/NAME`, or a folder of a published model's files.
+      data: a SOURCE with one label an image.
+      shots: the support examples of each class. Several numbers, also as text such as "1,5", give a result each.
+      ways: the classes in an episode, whose queries go to the nearest class mean. By default a linear probe is fitted
+        to all classes instead.
+      draws: how often the support is drawn. By default it is 10 times for a probe, and 600 for episodes.
+      seed: of the draws.
+      overrides: values by dotted key, such as `{"eval.batch_size": 32}`. Only keys for reading data and evaluating.
+      trust_code: whether to run the code that the model carries. A model made with a user's own code needs it.
+
+    Returns:
+      The `method` ("linear" or "prototypes"), `ways`, the queries' `split`, how many of its images the features were
+      `trained_on`, and `results`. Each result has its `shots`, the mean accuracy `top1`, the half-width of its 95%
+      confidence interval as `margin`, and the accuracies of all `draws`.
+
+    Example:
+      >>> found = imgcls.few_shot("runs/digits", "digits", shots=[1, 5], ways=5, draws=20)
+      >>> found["method"], [result["shots"] for result in found["results"]]
+      ('prototypes', [1, 5])
+    """
     config = resolve({}, {"seed": seed, "few_shot": {"shots": shots, "ways": ways, "draws": draws}})
     opened = open_for(model, data, overrides, trust_code)
     dataset, held_out = held_out_split(open_source(data, opened.config.data))

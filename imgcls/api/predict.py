@@ -14,9 +14,20 @@ if TYPE_CHECKING:
 
 
 def load(model: PathLike, overrides: Overrides = None, trust_code: bool = False) -> Classifier:
-    """The Classifier of a run folder, an export, `hf:OWNER/NAME`, or a folder of such a model's files.
+    """Open a model once, to use it many times.
 
-    A model that is made with a user's own code needs `trust_code`, since loading it runs that code.
+    Args:
+      model: a MODEL: a run folder, a sweep, an export, `hf:OWNER/NAME`, or a folder of a published model's files.
+      overrides: values by dotted key, such as `{"eval.batch_size": 32}`. Only keys for reading data and evaluating.
+      trust_code: whether to run the code that the model carries. A model made with a user's own code needs it.
+
+    Returns:
+      A `Classifier`, with the model's preprocessing and calibration. Its main methods are `predict` and `embed`.
+
+    Example:
+      >>> classifier = imgcls.load("runs/digits")
+      >>> classifier.class_names[:3]
+      ['0', '1', '2']
     """
     return open_model(model, trust_code).adjusted(overrides).classifier()
 
@@ -31,7 +42,31 @@ def predict(
     threshold: float | None = None,
     coverage: float | None = None,
 ) -> list[Prediction]:
-    """Label files, folders at any depth, PIL images or arrays. See `Classifier.predict`."""
+    """Label images. This opens the model at every call, so use `load` to predict many times.
+
+    Args:
+      model: a MODEL: a run folder, a sweep, an export, `hf:OWNER/NAME`, or a folder of a published model's files.
+      images: files, folders (searched at any depth), PIL images or arrays, alone or in a list. An array is an image
+        `[height, width]` or `[height, width, channels]`, or a batch of those, of any size. It holds integers up
+        to 255, uint16, or floats from 0 to 1.
+      top: how many labels to give. By default five, or in a multi-label task all that reach their thresholds.
+      overrides: values by dotted key, such as `{"eval.batch_size": 32}`. Only keys for reading data and evaluating.
+      unknown: a rate of false rejection, such as 0.05. Images that are unlike the known ones get no label, and so
+        does at most this share of known images, on average.
+      trust_code: whether to run the code that the model carries. A model made with a user's own code needs it.
+      threshold: a probability that replaces the fitted thresholds of a binary or multi-label task.
+      coverage: a share, such as 0.9. Each image gets a set of labels, which holds the true one for this share of
+        images. It cannot be combined with `top` or `threshold`.
+
+    Returns:
+      A `Prediction` for each image, in order. An unreadable file is an error, or with `data.skip_unreadable`
+      is left out.
+
+    Example:
+      >>> predictions = imgcls.predict("runs/digits", np.zeros((4, 8, 8), np.uint8), top=2)
+      >>> len(predictions), len(predictions[0]["labels"])
+      (4, 2)
+    """
     classifier = load(model, overrides, trust_code)
     with compilation_cache.allowed():
         predictions, spec = classifier.predict(images, top, unknown, threshold, coverage), classifier.spec

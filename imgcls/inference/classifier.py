@@ -31,6 +31,22 @@ CPU_BATCH_PIXELS = 16 * 256**2  # a larger batch takes more memory, and is no fa
 
 
 class Prediction(TypedDict):
+    """The answer for one image, as a plain dict.
+
+    Attributes:
+      path: the image's file, or None for an array or a PIL image.
+      labels: class names, likeliest first. In a binary task the threshold decides which comes first. It is empty for an
+        unknown image, and in a multi-label task if no label reaches its threshold.
+      probabilities: one for each of `labels`.
+      unknown: whether the image is unlike the known ones. It is there only if `unknown` was given.
+      positive_class: the class that the threshold applies to. It is there only in a binary task.
+
+    Example:
+      >>> (prediction,) = imgcls.predict("runs/digits", np.zeros((8, 8), np.uint8))
+      >>> list(prediction)
+      ['path', 'labels', 'probabilities']
+    """
+
     path: str | None
     labels: list[str]
     probabilities: list[float]
@@ -40,11 +56,30 @@ class Prediction(TypedDict):
 
 @dataclasses.dataclass(frozen=True)
 class Classifier:
-    """`apply(variables, uint8 images)` gives scores `[images, classes]` and features `[images, width]`.
+    """A trained network or baseline, with its preprocessing and calibration. `imgcls.load` gives one.
 
-    Probabilities are the sigmoid of the scores over the temperature in a multi-label task, and their softmax in others.
-    `head` gives the scores, before the temperature, from features, on the host. A baseline runs as `encode` and then
-    `head`, and has no `apply` where its descriptors lie outside JAX.
+    `predict` and `embed` take images of any size. `outputs`, `scores` and `features` take preprocessed ones, which are
+    uint8 and of the shape `spec.preprocessing.shape`, as `read` gives them.
+
+    Attributes:
+      spec: the task, classes, preprocessing, architecture and calibration.
+      variables: the weights, as a tree of arrays.
+      apply: a pure JAX function of `variables` and uint8 images `[images, height, width, channels]`. It gives
+        uncalibrated scores `[images, classes]` and features `[images, width]`. It is None for a baseline whose
+        descriptors are computed outside JAX.
+      head: a function from features to uncalibrated scores, on the host.
+      encode: a baseline's function from images to batches of features, which then go to `head`. A network has None.
+      batch_size: how many images a network takes at a time, over all devices.
+      skip_unreadable: whether `predict` leaves out the files that it cannot read.
+      precision: that a network computes in.
+      reference: features `[images, width]` of known images, at unit length, by which unknown ones are recognised.
+
+    Example:
+      >>> classifier = imgcls.load("runs/digits")
+      >>> images = np.zeros((4, *classifier.spec.preprocessing.shape), np.uint8)
+      >>> scores, features = classifier.apply(classifier.variables, images)
+      >>> scores.shape
+      (4, 10)
     """
 
     spec: Spec
@@ -59,18 +94,54 @@ class Classifier:
 
     @property
     def class_names(self) -> list[str]:
+        """The names of the classes, in the order of the columns of scores and probabilities."""
         return [entry.name for entry in self.spec.classes]
 
     def outputs(self, images: Iterable[np.ndarray | None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Calibrated scores and features, in batches, of images that have been preprocessed. Every process gets all."""
+        """Run the model a batch at a time, in bounded memory. With several processes, each gets every result.
+
+        Args:
+          images: preprocessed uint8 images `[height, width, channels]`, in any iterable, such as that of `read`.
+
+        Yields:
+          Scores `[batch, classes]`, divided by the fitted temperature, and features `[batch, width]`.
+
+        Example:
+          >>> scores, features = next(classifier.outputs(images))
+          >>> scores.shape, len(features)
+          ((4, 10), 4)
+        """
         raw = ((self.head(each), each) for each in self.encode(images)) if self.encode else self._applied(images)
         return ((scores / self.spec.calibration.temperature, features) for scores, features in raw)
 
     def scores(self, images: Iterable[np.ndarray | None]) -> np.ndarray:
-        """Those of `outputs`, all at once."""
+        """The scores of `outputs`, all at once.
+
+        Args:
+          images: preprocessed uint8 images `[height, width, channels]`, in any iterable, such as that of `read`.
+
+        Returns:
+          Calibrated scores `[images, classes]`, which `probabilities` takes.
+
+        Example:
+          >>> classifier.scores(images).shape
+          (4, 10)
+        """
         return np.concatenate([batch for batch, _ in self.outputs(images)])
 
     def features(self, images: Iterable[np.ndarray | None]) -> Iterator[np.ndarray]:
+        """The features of `outputs`, without the cost of a baseline's head.
+
+        Args:
+          images: preprocessed uint8 images `[height, width, channels]`, in any iterable, such as that of `read`.
+
+        Yields:
+          Features `[batch, width]`. Those of a kNN on pixels are uint8.
+
+        Example:
+          >>> len(np.concatenate(list(classifier.features(images))))
+          4
+        """
         return self.encode(images) if self.encode else (features for _, features in self._applied(images))
 
     def _applied(self, images: Iterable[np.ndarray | None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -90,7 +161,19 @@ class Classifier:
             yield _fetch(*pending)
 
     def read(self, split: Split) -> Iterator[np.ndarray | None]:
-        """The split's images for `outputs`. None stands for one that another process reads."""
+        """Decode and preprocess a split's images, for `outputs`, `scores` or `features`.
+
+        Args:
+          split: examples, such as those of `imgcls.examples`.
+
+        Yields:
+          Each image as uint8 `[height, width, channels]`, or None for one that another process reads.
+
+        Example:
+          >>> split = imgcls.examples("runs/digits").sample(20)
+          >>> classifier.scores(classifier.read(split)).shape
+          (20, 10)
+        """
         rows, places = devices.local_rows(self._padded_size(len(split))), np.arange(len(split)) % self.batch_size
         mine = (rows.start <= places) & (places < rows.stop)
         images = prepared(split.take(np.flatnonzero(mine)), self.spec.preprocessing)
@@ -101,10 +184,35 @@ class Classifier:
         return devices.padded_size(min(self.batch_size, 1 << (count - 1).bit_length()))
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """The softmax of the scores, or their sigmoid in a multi-label task.
+
+        Args:
+          scores: `[images, classes]`, from `scores` or `outputs`.
+
+        Returns:
+          Probabilities `[images, classes]`, in float64.
+
+        Example:
+          >>> classifier.probabilities(classifier.scores(images)).sum(axis=1)
+          array([1., 1., 1., 1.])
+        """
         return probabilities(self.spec.task, scores)
 
     def familiarity(self, scores: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """What `unknown` goes by, from a batch of `outputs`: greater for images that are more like the known ones."""
+        """How much each image is like the known ones. `predict` calls an image unknown if this is low.
+
+        Args:
+          scores: `[images, classes]`, from `outputs`.
+          features: `[images, width]`, of the same batch.
+
+        Returns:
+          `[images]`: minus the mean cosine distance to the five nearest features of `reference`. A model without a
+          reference gives the log odds of the likeliest label.
+
+        Example:
+          >>> classifier.familiarity(*next(classifier.outputs(images))).shape
+          (4,)
+        """
         if self.reference is None:
             return certainty(self.spec.task, scores)
         return -feature_distances(features, self.reference)
@@ -117,12 +225,26 @@ class Classifier:
         threshold: float | None = None,
         coverage: float | None = None,
     ) -> list[Prediction]:
-        """A prediction for each of `images`: files, folders, PIL images or arrays, alone or in a list.
+        """Label images.
 
-        It holds the `top` likeliest labels. By default those are five, or in a multi-label task all present.
-        With `unknown`, the images least like the known ones get no label: this share of known images would be rejected.
-        A `threshold` replaces those that were fitted. With `coverage`, the labels are a set that holds the true one
-        for this share of images.
+        Args:
+          images: files, folders (searched at any depth), PIL images or arrays, alone or in a list. An array is an image
+            `[height, width]` or `[height, width, channels]`, or a batch of those, of any size. It holds integers up
+            to 255, uint16, or floats from 0 to 1.
+          top: how many labels to give. By default five, or in a multi-label task all that reach their thresholds.
+          unknown: a rate of false rejection, such as 0.05. Images that are unlike the known ones get no label, and so
+            does at most this share of known images, on average.
+          threshold: a probability that replaces the fitted thresholds of a binary or multi-label task.
+          coverage: a share, such as 0.9. Each image gets a set of labels, which holds the true one for this share of
+            images. It cannot be combined with `top` or `threshold`.
+
+        Returns:
+          A `Prediction` for each image, in order. An unreadable file is an error, or with `data.skip_unreadable`
+          is left out.
+
+        Example:
+          >>> [len(each["labels"]) for each in classifier.predict(images, top=2)]
+          [2, 2, 2, 2]
         """
         self.spec.require_classes()
         if top is not None and top < 1:
@@ -157,7 +279,19 @@ class Classifier:
         return predictions
 
     def embed(self, images: Images) -> np.ndarray:
-        """The features `[images, width]` that the head reads. Here an unreadable image is always an error."""
+        """Compute the features that the head reads.
+
+        Args:
+          images: as for `predict`, but an unreadable one is always an error, so that rows match images.
+
+        Returns:
+          Features `[images, width]`, in float32.
+
+        Example:
+          >>> features = classifier.embed(np.zeros((4, 100, 150, 3), np.uint8))
+          >>> len(features), features.dtype
+          (4, dtype('float32'))
+        """
         pixels = (image for _, image in prepared_inputs(images, self.spec.preprocessing, skip_unreadable=False))
         return np.concatenate(list(self.features(pixels)) or [np.zeros((0, 0))], dtype=np.float32)
 
