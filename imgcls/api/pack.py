@@ -30,7 +30,26 @@ LONGEST_JPEG = 65_500
 def pack(
     source: Source, out: PathLike, size: int = 256, quality: int = 90, overrides: Overrides = None
 ) -> dict[str, Any]:
-    """Write a SOURCE whose images have a shorter side of at most `size`. Those that shrink become JPEGs."""
+    """Write a source as shrunk, shuffled records, which train faster. The same call again resumes or mends the pack.
+
+    Args:
+      source: a SOURCE, such as a folder, a manifest, "digits" or `(images, labels)`.
+      out: a new or empty folder outside the source, which may be in a bucket. It becomes a SOURCE itself.
+      size: the most pixels that an image's shorter side keeps. Smaller images are not resized.
+      quality: from 1 to 100, of the JPEGs that the shrunk images become.
+      overrides: keys that say how to read the source, such as `{"data.skip_unreadable": True}`.
+
+    Returns:
+      A dict with these keys:
+        path: the pack's folder.
+        counts: the number of images in each split.
+        shards: the number of files of records.
+        bytes: their total size.
+
+    Example:
+      >>> imgcls.pack("digits", "packed_digits")["counts"]
+      {'train': 1437, 'test': 360}
+    """
     if size < 1 or not 1 <= quality <= 100:
         raise UserError(f"The size must be at least 1 and the quality from 1 to 100, not {size} and {quality}.")
     config, folder = resolve({}, overrides), any_path(out)
@@ -41,18 +60,27 @@ def pack(
     splits = {name: split.take(batch_order(split, len(split), 0, Data())(0)) for name, split in dataset.splits.items()}
     tables = {name: packs.table_of(split) for name, split in splits.items()}
     shards = {name: _shards(split, size) for name, split in splits.items()}
-    header = _header(dataset, tables, config.data) | {"size": size, "quality": quality, "bit_depth": bit_depth}
-    header["shrunk"] = any(bool((_shorter_sides(split) > size).any()) for split in splits.values())
-    header["shards"] = {name: list(map(len, parts)) for name, parts in shards.items()}
-    # A pack that is finished or mended keeps its format.
     stored = _stored_header(folder)
-    header["format"] = begun = min(stored["format"] if stored else packs.FORMAT, packs.FORMAT)
+    header: dict[str, Any] = {
+        "kind": packs.KIND,
+        "format": min(stored["format"], packs.FORMAT) if stored else packs.FORMAT,  # a pack that is resumed keeps it
+        "task": dataset.task,
+        "classes": list(map(list, dataset.classes)),
+        "declared": dataset.declared,
+        "data": config.data.model_dump(mode="json", include={"splits", *packs.SETTLED}),
+        "contents": _contents(dataset, tables),
+        "size": size,
+        "quality": quality,
+        "bit_depth": bit_depth,
+        "shrunk": any(bool((_shorter_sides(split) > size).any()) for split in splits.values()),
+        "shards": {name: list(map(len, parts)) for name, parts in shards.items()},
+    }
     _claim(folder, header, stored)
 
     written = []
     with progress.track("Packing", sum(map(len, splits.values()))) as advance:
         for name, split in splits.items():
-            signatures = {f"{name}.signatures": split.signatures().tobytes()} if begun > 1 else {}
+            signatures = {f"{name}.signatures": split.signatures().tobytes()} if header["format"] > 1 else {}
             checksums.write(folder, {f"{name}.json": files.json_bytes(tables[name])} | signatures)
             if isinstance(split.store, Records):
                 split.store.remember(2 * Data().lanes * Data().shuffle_window)  # the order above mixes so many
@@ -76,19 +104,11 @@ def _refuse_place(folder: Path, source: str | None) -> None:
         raise UserError(f"{folder} holds other files. Choose a new or empty folder.")
 
 
-def _header(dataset: Dataset, tables: dict[str, Any], options: Data) -> dict[str, Any]:
+def _contents(dataset: Dataset, tables: dict[str, Any]) -> str:
     contents = hashlib.sha256(json.dumps(tables).encode())
     for split in dataset.splits.values():
         contents.update(split.fact("digest").tobytes())
-    return {
-        "kind": packs.KIND,
-        "format": packs.FORMAT,
-        "task": dataset.task,
-        "classes": list(map(list, dataset.classes)),
-        "declared": dataset.declared,
-        "data": options.model_dump(mode="json", include={"splits", *packs.SETTLED}),
-        "contents": contents.hexdigest(),
-    }
+    return contents.hexdigest()
 
 
 def _stored_header(folder: Path) -> dict[str, Any] | None:

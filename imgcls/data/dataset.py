@@ -17,7 +17,7 @@ SPLITS = ("train", "validation", "test")
 class Store(Protocol):
     """Where a split's images lie. Its methods are called from several threads."""
 
-    location: str | None  # names the cache of checks; None for images in memory
+    location: str  # names the cache of checks; empty for images in memory
     block_size: int  # how many neighbouring rows are best read together; 1 for random access
 
     def read(self, row: int) -> bytes | np.ndarray:
@@ -48,18 +48,10 @@ class Split:
         return len(self.rows)
 
     def take(self, positions: np.ndarray) -> Split:
-        return dataclasses.replace(
-            self,
-            ids=self.ids[positions],
-            labels=self.labels[positions],
-            rows=self.rows[positions],
-            columns={name: values[positions] for name, values in self.columns.items()},
-            groups=None if self.groups is None else self.groups[positions],
-            facts=None if self.facts is None else self.facts[positions],
-            originals=None if self.originals is None else self.originals[positions],
-            original_signatures=None if self.original_signatures is None else self.original_signatures[positions],
-            copies=None if self.copies is None else self.copies[positions],
-        )
+        """These examples alone. Every array of a split has a row for each example."""
+        arrays = [name for name, value in vars(self).items() if isinstance(value, np.ndarray | csr_array)]
+        columns = {name: values[positions] for name, values in self.columns.items()}
+        return dataclasses.replace(self, columns=columns, **{name: getattr(self, name)[positions] for name in arrays})
 
     def fact(self, name: str) -> np.ndarray:
         assert self.facts is not None, "the split has not been checked"
@@ -104,11 +96,9 @@ class Dataset:
         labels = vstack([split.labels for split in self.splits.values()], format="csr")
         if not self.classes:
             return np.full(labels.shape[0], -1)
-        return (
-            labels.indices.astype(np.int64)
-            if self.task != "multilabel" and (labels.data == 1).all()
-            else labels.toarray()
-        )
+        if self.task != "multilabel" and (labels.data == 1).all():
+            return labels.indices.astype(np.int64)
+        return labels.toarray()
 
     def with_classes(self, classes: Sequence[Class]) -> Dataset:
         """Labels renumbered to follow `classes`. A label that `classes` lacks is an error."""

@@ -11,6 +11,7 @@ from imgcls.config import Preprocessing
 from imgcls.data.checks import SKIP_HINT
 from imgcls.data.images import Raw, UnreadableError, reading
 from imgcls.data.listing import images_below
+from imgcls.data.mapping import attempt
 from imgcls.data.preprocessing import prepare
 from imgcls.runtime import progress
 from imgcls.runtime.errors import UserError
@@ -34,12 +35,9 @@ def read_inputs[Read](
     items = listed_inputs(images)
 
     def one(number: int) -> Read | UnreadableError:
-        item = items[number]
-        try:
-            with reading(item if isinstance(item, str) else f"Image {number}"):
-                return convert(Path(item).read_bytes() if isinstance(item, str) else item)
-        except UnreadableError as error:
-            return error
+        if isinstance(item := items[number], str):
+            return attempt(lambda path: convert(Path(path).read_bytes()), item, item)
+        return attempt(convert, f"Image {number}", item)
 
     skipped = 0
     with progress.track("Predicting", len(items)) as advance:
@@ -58,23 +56,17 @@ def read_inputs[Read](
 
 def listed_inputs(images: Images) -> list[str | Image.Image | np.ndarray]:
     """One image to an item: its path, or its pixels."""
-    return list(_each(images))
-
-
-def _each(images: Images) -> Iterator[str | Image.Image | np.ndarray]:
     if isinstance(images, str | os.PathLike):
-        yield from _files(images)
-    elif isinstance(images, Image.Image):
+        return list(_files(images))
+    if isinstance(images, Image.Image):
         with reading(getattr(images, "filename", "") or "A PIL image"):
             images.load()  # here, since one that is given twice must not load on two threads
-        yield images
-    elif hasattr(images, "__array__") and np.asarray(images).dtype.kind not in "OU":
-        yield from _arrays(np.asarray(images))
-    elif isinstance(images, Iterable) and not isinstance(images, bytes):
-        for image in images:
-            yield from _each(image)
-    else:
-        raise UserError(f"An image is a path, a PIL image or an array, not {type(images).__name__}.")
+        return [images]
+    if hasattr(images, "__array__") and np.asarray(images).dtype.kind not in "OU":
+        return list(_arrays(np.asarray(images)))
+    if isinstance(images, Iterable) and not isinstance(images, bytes):
+        return [item for image in images for item in listed_inputs(image)]
+    raise UserError(f"An image is a path, a PIL image or an array, not {type(images).__name__}.")
 
 
 def _files(given: PathLike) -> list[str]:

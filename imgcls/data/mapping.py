@@ -45,7 +45,7 @@ def map_images[Result](
     def chunk(part: np.ndarray) -> list[Any]:
         results, named, size = list[Any](), [], 0
         for row in part.tolist():
-            named.append((name := store.describe(row), raw := _attempt(store.read, name, row)))
+            named.append((name := store.describe(row), raw := attempt(store.read, name, row)))
             size += len(raw) if isinstance(raw, bytes) else 0
             if size > CHUNK_BYTES:
                 results, named, size = results + apply(named), [], 0
@@ -57,16 +57,17 @@ def map_images[Result](
         length = max(CHUNK, store.block_size)
         parts = (rows[start : start + length] for start in range(0, len(rows), length))
         # With two threads a worker, one reads while the other's images are decoded.
-        threads = max(2 * count * in_processes, READERS if cloud.is_remote(store.location or "") else 0)
+        threads = max(2 * count * in_processes, READERS if cloud.is_remote(store.location) else 0)
         done = stack.enter_context(contextlib.closing(threaded_map(chunk, parts, 1, threads)))
         yield from itertools.chain.from_iterable(done)
 
 
 def _apply(function: Callable[[Raw], Any], named: list[tuple[str, Any]]) -> list[Any]:
-    return [raw if isinstance(raw, UnreadableError) else _attempt(function, name, raw) for name, raw in named]
+    return [raw if isinstance(raw, UnreadableError) else attempt(function, name, raw) for name, raw in named]
 
 
-def _attempt(function: Callable[[Any], Any], name: str, argument: Any) -> Any:
+def attempt[Result](function: Callable[[Any], Result], name: str, argument: Any) -> Result | UnreadableError:
+    """The function's result, or the error that says why the image called `name` cannot be read."""
     try:
         with reading(name):
             return function(argument)

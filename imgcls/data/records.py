@@ -1,11 +1,13 @@
 """A store over files of records, which are read in long runs."""
 
+import abc
+import dataclasses
 import functools
 import os
 import threading
 import zlib
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,16 +27,22 @@ class Stretch(NamedTuple):
     lengths: np.ndarray
     checksums: np.ndarray | None = None  # CRC-32, if the format has them
 
+    def images(self) -> list[bytes]:
+        """Each record's bytes, which must pass their checksums."""
+        places = zip(self.starts.tolist(), self.lengths.tolist(), strict=True)
+        found = [self.data[start : start + length].tobytes() for start, length in places]
+        if self.checksums is not None and list(map(zlib.crc32, found)) != self.checksums.tolist():
+            raise ValueError("its shard is damaged")
+        return found
 
-class Shard(Protocol):
-    @property
-    def path(self) -> str: ...
 
-    @property
-    def stamp(self) -> str: ...
+@dataclasses.dataclass
+class Shard(abc.ABC):
+    path: str
+    stamp: str  # changes whenever the file does
+    count: int  # of records
 
-    def __len__(self) -> int: ...
-
+    @abc.abstractmethod
     def stretch(self, index: int, count: int) -> Stretch: ...
 
 
@@ -44,9 +52,9 @@ class Records:
     block_size = BLOCK_SIZE
 
     def __init__(self, shards: Sequence[Shard]) -> None:
-        self.location: str | None = os.path.dirname(shards[0].path)
+        self.location = os.path.dirname(shards[0].path)
         self._shards = shards
-        self._rows = Rows(map(len, shards))
+        self._rows = Rows(shard.count for shard in shards)
         self._locks = [threading.Lock() for _ in range(256)]
         self.remember(MOST_THREADS * BLOCK_SIZE)
 
@@ -66,7 +74,7 @@ class Records:
     def stretch(self, row: int, count: int) -> Stretch:
         """Up to `count` records from this row on, as far as its shard goes, in one read."""
         shard, index = self._locate(row)
-        return shard.stretch(index, min(count, len(shard) - index))
+        return shard.stretch(index, min(count, shard.count - index))
 
     def identify(self, row: int) -> str:
         """The same text as TFDS's `tfds_id`."""
@@ -89,11 +97,7 @@ class Records:
         images: list[bytes] = []
         first, count = block * BLOCK_SIZE, min(BLOCK_SIZE, len(self._rows) - block * BLOCK_SIZE)
         while len(images) < count:
-            data, starts, lengths, checksums = self.stretch(first + len(images), count - len(images))
-            found = [data[start:end].tobytes() for start, end in np.c_[starts, starts + lengths].tolist()]
-            if checksums is not None and list(map(zlib.crc32, found)) != checksums.tolist():
-                raise ValueError("its shard is damaged")
-            images += found
+            images += self.stretch(first + len(images), count - len(images)).images()
         return images
 
 

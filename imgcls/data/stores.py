@@ -12,19 +12,16 @@ from imgcls.runtime import files
 
 @dataclasses.dataclass
 class Files:
-    root: str
-    paths: np.ndarray  # of str, relative to the root
+    location: str
+    paths: np.ndarray  # of str, relative to that folder
     block_size: int = 1
-
-    def __post_init__(self) -> None:
-        self.location: str | None = self.root
 
     def read(self, row: int) -> bytes:
         with open(self.describe(row), "rb", buffering=0) as file:
             return file.read()
 
     def describe(self, row: int) -> str:
-        return os.path.join(self.root, self.paths[row])
+        return os.path.join(self.location, self.paths[row])
 
     def stamp(self, row: int) -> str:
         return files.stamp(self.describe(row))
@@ -40,7 +37,7 @@ def image_files(dataset: Dataset) -> Iterator[str]:
 class Arrays:
     name: str
     images: np.ndarray  # [rows, height, width] or [rows, height, width, channels]
-    location: str | None = None
+    location: str = ""
     block_size: int = 1
 
     def read(self, row: int) -> np.ndarray:

@@ -7,27 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from imgcls.data.records import BLOCK_SIZE, Stretch, read_range
+from imgcls.data.images import reading
+from imgcls.data.records import BLOCK_SIZE, Shard, Stretch, read_range
 from imgcls.runtime import cache, cloud, files
-from imgcls.runtime.errors import UserError
 
 INDEX_FORMAT = 2
 PIECE = 2**24  # bytes to a read, while indexing
 _HEADER, _FOOTER = 12, 4  # a TFRecord has a length and its checksum before the data, and a checksum after
 
 
-@dataclasses.dataclass(frozen=True)
-class ExampleShard:
+@dataclasses.dataclass
+class ExampleShard(Shard):
     """It knows where each image's bytes lie, so reading them parses nothing."""
 
-    path: str
-    stamp: str
     starts: list[int]  # in a TFRecord file; in an ArrayRecord file, within the record
     lengths: list[int]
     labels: list[list[int]]
-
-    def __len__(self) -> int:
-        return len(self.labels)
 
     def stretch(self, index: int, count: int) -> Stretch:
         starts, lengths = (np.array(each[index : index + count]) for each in (self.starts, self.lengths))
@@ -52,11 +47,10 @@ def read_shard(path: str, count: int, image_key: str, label_key: str) -> Example
             labels.append(list(features[label_key].int64_list.value))
         return [starts, lengths, labels]
 
-    try:
+    with reading(path):
         stamp = f"{files.stamp(path)} {image_key}"
-        return ExampleShard(path, stamp, *cache.remembered_json(f"shard {INDEX_FORMAT} {stamp} {label_key}", index))
-    except (OSError, ValueError, RuntimeError) as error:
-        raise UserError(f"{path} cannot be read: {error}.") from error
+        indexed = cache.remembered_json(f"shard {INDEX_FORMAT} {stamp} {label_key}", index)
+    return ExampleShard(path, stamp, count, *indexed)
 
 
 def _is_array_record(path: str) -> bool:
@@ -84,20 +78,14 @@ def _tfrecords(path: str, count: int) -> Iterator[tuple[int, bytes]]:
     """Each record, with its place in the file."""
     if ".tfrecord" not in os.path.basename(path):
         raise ValueError("only TFRecord files and local ArrayRecord files are supported")
-    size, piece, piece_start, offset = files.size(files.any_path(path)), np.zeros(0, np.uint8), 0, 0
-
-    def part(start: int, length: int) -> bytes:
-        nonlocal piece, piece_start
-        if start + length + _FOOTER > size:
-            raise ValueError("it is cut short or damaged")
-        if start + length > piece_start + len(piece):
-            piece, piece_start = read_range(path, start, min(max(length, PIECE), size - start)), start
-        return piece[start - piece_start : start - piece_start + length].tobytes()
-
-    for _ in range(count):
-        length = int.from_bytes(part(offset, _HEADER)[:8], "little")
-        yield offset + _HEADER, part(offset + _HEADER, length)
-        offset += _HEADER + length + _FOOTER
+    size = files.size(files.any_path(path))
+    with cloud.filesystem().open(path, block_size=PIECE) if cloud.is_remote(path) else open(path, "rb", PIECE) as file:
+        for _ in range(count):
+            length = int.from_bytes(file.read(_HEADER)[:8], "little")
+            if file.tell() + length + _FOOTER > size:
+                raise ValueError("it is cut short or damaged")
+            yield file.tell(), file.read(length)
+            file.read(_FOOTER)
 
 
 def _features(record: bytes) -> Any:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcls.data.dataset import Store
-from imgcls.data.listing import has_image_suffix, is_image, visible
+from imgcls.data.images import reading
+from imgcls.data.listing import is_image, visible
 from imgcls.data.stores import Files
-from imgcls.runtime.errors import UserError, setting
+from imgcls.runtime.errors import setting
 
 
 class Entries(NamedTuple):
@@ -96,11 +97,8 @@ class Tree:
 
     def read(self, path: str, most: int = -1) -> bytes:
         """A file's bytes, or the first `most` of them."""
-        try:
-            with open(self.describe(path), "rb") as file:
-                return file.read(most)
-        except OSError as error:
-            raise UserError(f"{self.describe(path)} cannot be read: {error.strerror}.") from error
+        with reading(self.describe(path)), open(self.describe(path), "rb") as file:
+            return file.read(most)
 
     def store(self, paths: np.ndarray) -> Store:
         return Files(self.root, paths)
@@ -109,8 +107,7 @@ class Tree:
         found = Entries([], [], [])
         for entry in visible(self.describe(folder)):
             if not entry.is_dir():
-                is_one = has_image_suffix(entry.name) or is_image(entry)
-                (found.images if is_one else found.others).append(folder + entry.name)
+                (found.images if is_image(entry) else found.others).append(folder + entry.name)
             elif not (entry.is_symlink() and self._leads_back(entry.path, folder)):
                 found.folders.append(f"{folder}{entry.name}/")
         return found

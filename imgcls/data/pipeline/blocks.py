@@ -49,11 +49,8 @@ def from_records(split: Split, store: Records, plans: Iterator[Examples], plan_s
             # No operation turns bytes into a string, but a serialised tensor ends with them. `starts` count from there.
             return tf.strings.substr(tf.io.serialize_tensor(data), starts, lengths)
 
-        return (
-            loads,
-            tf.ensure_shape(tf.cond(tf.size(loads) > 0, images, lambda: tf.zeros(0, tf.string)), [None]),
-            *rest,
-        )
+        loaded = tf.cond(tf.size(loads) > 0, images, lambda: tf.zeros(0, tf.string))
+        return loads, tf.ensure_shape(loaded, [None]), *rest
 
     @as_graph
     def hand_out(loads: Any, images: Any, examples: Examples, rows: Any, is_last: Any) -> tuple[Examples, Any]:

@@ -34,7 +34,7 @@ def from_files(split: Split, store: Files, plans: Iterator[Examples]) -> Any:
     def split_paths(plan: Examples, text: Any) -> tuple[Examples, Any]:
         paths = tf.strings.split(text, "\0")
         is_whole = tf.strings.regex_full_match(tf.strings.substr(paths, 0, 3), "/\\C*" if os.name == "posix" else ".:/")
-        return plan, tf.where(is_whole, paths, tf.strings.join([os.fsencode(os.path.join(store.root, "")), paths]))
+        return plan, tf.where(is_whole, paths, tf.strings.join([os.fsencode(os.path.join(store.location, "")), paths]))
 
     planned = tf.data.Dataset.from_generator(with_paths, output_signature=(SIGNATURE, tf.TensorSpec([], tf.string)))
     examples = planned.map(split_paths).prefetch(1).unbatch()

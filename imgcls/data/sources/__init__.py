@@ -25,10 +25,8 @@ Source = PathLike | Mapping[str, Any] | tuple[Any, Any]
 
 def source_name(source: Source) -> str | None:
     """What finds the source again from any folder. Arrays in memory have no such name."""
-    return None if isinstance(source, Mapping | tuple) else _name(source)
-
-
-def _name(source: object) -> str:
+    if isinstance(source, Mapping | tuple):
+        return None
     if not isinstance(source, str | os.PathLike):
         raise UserError(f"Give arrays as a tuple, (images, labels), or as a dict, not as {type(source).__name__}.")
     if isinstance(source, str) and (source in digits.SOURCES or source.startswith(("tfds:", cloud.SCHEME))):
@@ -40,9 +38,9 @@ def open_source(source: Source, options: Data, task: Task | None = None) -> Data
     """The source's examples and labels. No image has been read yet."""
     if isinstance(source, Mapping | tuple):
         refuse_unused_keys(options, (), "the data", "holds arrays")
-    dataset = (
-        arrays.read(source, options) if isinstance(source, Mapping | tuple) else _read(_name(source), options, task)
-    )
+        dataset = arrays.read(source, options)
+    else:
+        dataset = _read(str(source_name(source)), options, task)
     if not dataset.splits:
         raise UserError(f"{source_name(source) or 'The data'} has no labelled images.")
     return _with_task(dataset, task or dataset.task)

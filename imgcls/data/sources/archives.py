@@ -26,12 +26,7 @@ from imgcls.runtime.errors import UserError
 from imgcls.runtime.progress import say
 
 INDEX_FORMAT = 1
-_COMPRESSED: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".tgz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-}
+_COMPRESSED: dict[str, Any] = {".gz": gzip, ".tgz": gzip, ".bz2": bz2, ".xz": lzma}
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
 
 
@@ -45,7 +40,7 @@ def open_tar(path: Path) -> tuple[str, dict[str, list[int]]]:
 
     def decompress(folder: Path) -> None:
         say(f"Decompressing {path} into the cache.")
-        with _COMPRESSED[path.suffix.lower()](path) as source, (folder / "plain.tar").open("wb") as target:
+        with _COMPRESSED[path.suffix.lower()].open(path) as source, (folder / "plain.tar").open("wb") as target:
             shutil.copyfileobj(source, target)
 
     with _naming(path):
@@ -71,7 +66,7 @@ def _members(path: Path) -> dict[str, list[int]]:
 class Members:
     """A store of an archive's files."""
 
-    location: str | None
+    location: str
     paths: np.ndarray
     version: str
     extract: Callable[[str], bytes]
@@ -101,10 +96,8 @@ class ArchiveTree(Tree):
         if path.suffix.lower() == ".zip":
             with _naming(path):
                 archive = zipfile.ZipFile(path)
-            members = self._members = {
-                _plain_name(each.filename): each for each in archive.infolist() if not each.is_dir()
-            }
-            self._extract = lambda name: archive.read(members[name])
+            members = {_plain_name(each.filename): each for each in archive.infolist() if not each.is_dir()}
+            self._members, self._extract = members, lambda name: archive.read(members[name])
             weakref.finalize(self._extract, archive.close)
         else:
             plain, places = open_tar(path)
@@ -131,9 +124,8 @@ class ArchiveTree(Tree):
     def _scan(self, folder: str) -> Entries:
         found = Entries([], [], [])
         for path in sorted(self._folders.get(folder, ()), key=name_of):
-            (found.folders if path.endswith("/") else found.images if has_image_suffix(path) else found.others).append(
-                path
-            )
+            kind = found.folders if path.endswith("/") else found.images if has_image_suffix(path) else found.others
+            kind.append(path)
         return found
 
 

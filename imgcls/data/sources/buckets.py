@@ -28,7 +28,7 @@ _SELF_CONTAINED = (".npz", ".parquet")
 
 @dataclasses.dataclass
 class Objects:
-    location: str | None  # the URL of their folder
+    location: str  # the URL of their folder
     paths: np.ndarray
     versions: dict[str, str]
     block_size: int = 1
@@ -37,7 +37,7 @@ class Objects:
         return cloud.filesystem().cat_file(self.describe(row))
 
     def describe(self, row: int) -> str:
-        folder = str(self.location).removeprefix(cloud.SCHEME)
+        folder = self.location.removeprefix(cloud.SCHEME)
         return cloud.SCHEME + posixpath.normpath(posixpath.join(folder, self.paths[row]))
 
     def stamp(self, row: int) -> str:

@@ -1,18 +1,9 @@
 """scikit-learn's 8×8 digits, which need no download, and pairs of them for a multi-label task."""
 
-from importlib.metadata import version
-
 import numpy as np
-
-from imgcls.runtime import cache
 
 
 def digits() -> dict[str, np.ndarray]:
-    """Cached, since importing scikit-learn takes as long as training on them."""
-    return cache.remembered(f"digits {version('imgcls')} {version('scikit-learn')}", _split_digits)
-
-
-def _split_digits() -> dict[str, np.ndarray]:
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from imgcls.config import Data
 from imgcls.data.listing import has_image_suffix
 from imgcls.data.sources.folder_names import HOLDER, MASKS
-from imgcls.data.sources.split_names import USUAL, named_splits, split_of
+from imgcls.data.sources.split_names import USUAL, is_split, named_splits, split_of
 from imgcls.data.tables.columns import named_like
 from imgcls.data.tables.reading import LIST_SUFFIXES, SUFFIXES
 from imgcls.data.tree import Entries, Tree, matcher, name_of
@@ -67,9 +67,9 @@ def _candidates(tree: Tree, options: Data, folder: str = "") -> Iterator[str]:
     with_images = tree.subfolders(folder)
     for below in tree.entries(folder).folders:
         name = name_of(below)
-        if with_images == [name] and not _is_split(name, options):
+        if with_images == [name] and not is_split(name, options):
             yield from _candidates(tree, options, below)
-        elif name not in with_images or _is_split(name, options) or HOLDER.fullmatch(name) or MASKS.fullmatch(name):
+        elif name not in with_images or is_split(name, options) or HOLDER.fullmatch(name) or MASKS.fullmatch(name):
             yield from found if len(found := _texts(tree.entries(below))) < MOST_TABLES else ()
 
 
@@ -87,7 +87,7 @@ def _texts(entries: Entries) -> list[str]:
 
 def is_named_as_theirs(path: str, options: Data) -> bool:
     """Whether the table's name says that it describes the images, whatever folders they are in."""
-    return stem_of(path).lower() == "metadata" or _is_split(stem_of(path), options)
+    return stem_of(path).lower() == "metadata" or is_split(stem_of(path), options)
 
 
 def _naming_images(tree: Tree, paths: list[str], options: Data) -> list[str]:
@@ -102,7 +102,7 @@ def _naming_images(tree: Tree, paths: list[str], options: Data) -> list[str]:
 
     def names_images(path: str) -> bool:
         is_table, rows = path.lower().endswith(SUFFIXES), lines[path]
-        if is_table and _is_split(stem_of(path), options):
+        if is_table and is_split(stem_of(path), options):
             return True
         is_long_table = is_table and len(rows) > FEW_ROWS and not _OF_CLASSES.fullmatch(stem_of(path))
         if is_long_table and _is_header_of_examples(rows[0]) and is_as_long(path):
@@ -111,12 +111,11 @@ def _naming_images(tree: Tree, paths: list[str], options: Data) -> list[str]:
         found = [row & present or set(filter(has_image_suffix, row if is_table and is_theirs else ())) for row in rows]
         if 2 * sum(map(bool, found)) < max(len(rows), 1):
             return False
-        if any(has_image_suffix(word) for row in rows for word in row):
+        if is_theirs or any(has_image_suffix(word) for row in rows for word in row):
             return True
         # Bare numbers may be those of classes, unless there are about as many as there are images.
-        if is_theirs or not all(word.isdecimal() for row in found for word in row):
-            return not _OF_CLASSES.fullmatch(stem_of(path)) or is_theirs
-        return not _OF_CLASSES.fullmatch(stem_of(path)) and is_as_long(path)
+        are_numbers = all(word.isdecimal() for row in found for word in row)
+        return not _OF_CLASSES.fullmatch(stem_of(path)) and (not are_numbers or is_as_long(path))
 
     return list(filter(names_images, paths))
 
@@ -141,12 +140,8 @@ def _first_lines(head: bytes) -> list[set[str]]:
 
 def _part(path: str, options: Data) -> str:
     stem, folder = stem_of(path), name_of(posixpath.dirname(path))
-    exact = [name for name in (stem, folder) if _is_split(name, options)]
+    exact = [name for name in (stem, folder) if is_split(name, options)]
     return exact[0] if exact else split_of(stem) or WHOLE
-
-
-def _is_split(name: str, options: Data) -> bool:
-    return name.lower() in USUAL or name in named_splits(options).values()
 
 
 def stem_of(path: str) -> str:

@@ -109,11 +109,8 @@ def _from_tables(
 
 def _with_splits_of_folders(table: Table, options: Data, has_classes: bool) -> Table:
     """Unless the table has splits of its own, or `data.split_column=''` can only be meant for the folders."""
-    if (
-        PART in table.columns
-        or options.split_column
-        or (options.split_column is None and split_columns(table, options))
-    ):
+    has_split_column = options.split_column or (options.split_column is None and split_columns(table, options))
+    if PART in table.columns or has_split_column:
         return table
     if options.split_column == "" and "split" not in roles_of(table, options):
         return table

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from imgcls.config import Data
 from imgcls.data.listing import has_image_suffix
-from imgcls.data.sources.split_names import USUAL, named_splits
+from imgcls.data.sources.split_names import is_split
 from imgcls.data.tables.columns import choose_column, named_like
 from imgcls.data.tables.locating import SAMPLE, locate
 from imgcls.data.tables.reading import LIST_SUFFIXES, read_table
@@ -44,8 +44,8 @@ def load_numbered(tree: Tree, tables: Mapping[str, Table], options: Data) -> dic
 def _located(tree: Tree, path: str, options: Data, spaces_in_paths: bool) -> Table:
     table = read_table(tree.describe(path), tree.read(path), options.encoding, spaces_in_paths)
     column, folder = _image_column(table, options.image_column), name_of(posixpath.dirname(path))
-    is_split = folder.lower() in USUAL or folder in named_splits(options).values()
-    return table.without(column).with_column(IMAGE, locate(table, column, tree, path, is_split, options.image_folder))
+    is_local = is_split(folder, options)
+    return table.without(column).with_column(IMAGE, locate(table, column, tree, path, is_local, options.image_folder))
 
 
 def _image_column(table: Table, named: str | None) -> str:

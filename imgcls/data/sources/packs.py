@@ -22,8 +22,9 @@ from scipy.sparse import csr_array
 from imgcls.config import Data, Task
 from imgcls.data.classes import Class
 from imgcls.data.dataset import Dataset, Split
-from imgcls.data.records import Records, Stretch, read_range
+from imgcls.data.records import Records, Shard, Stretch, read_range
 from imgcls.data.signatures import SIGNATURE
+from imgcls.data.sources.leftovers import READING_KEYS
 from imgcls.data.sources.split_names import choose_splits
 from imgcls.runtime import checksums, files
 from imgcls.runtime.errors import UserError
@@ -35,20 +36,12 @@ HEADER = "pack.json"
 KIND = "imgcls pack"
 _NUMBER = np.dtype("<u4")
 # The keys that say how a source is read, which packing settles.
-SETTLED: tuple[str, ...] = (
-    "image_column",
-    "label_column",
-    "label_columns",
-    "label_separator",
-    "split_column",
-    "group_column",
-)
-SETTLED += ("label_pattern", "unsure_labels", "manifest", "exclude", "encoding")
+SETTLED = set(READING_KEYS) - {"image_folder"}
 
 
 def is_pack(folder: Path) -> bool:
-    """Also if its header is damaged."""
-    marks = {HEADER: KIND, checksums.FILE: HEADER}
+    """Also if its header is damaged. Only a pack of format 1 has no checksums that name it."""
+    marks = {checksums.FILE: HEADER, HEADER: KIND}
     return any(
         (folder / name).is_file() and f'"{mark}"'.encode() in (folder / name).read_bytes()
         for name, mark in marks.items()
@@ -62,11 +55,9 @@ def read_header(folder: Path) -> dict[str, Any]:
 def is_whole(path: Path, count: int) -> bool:
     """Whether a shard is there, and each of its images passes its checksum."""
     try:
-        data, starts, lengths, sums = PackedShard(str(path), "", count).stretch(0, count)
+        return all(PackedShard(str(path), "", count).stretch(0, count).images())
     except FileNotFoundError, ValueError, MemoryError:
         return False
-    found = [zlib.crc32(data[start : start + length].data) for start, length in zip(starts, lengths, strict=True)]
-    return bool(lengths.all()) and np.array_equal(found, np.asarray(sums))
 
 
 def shard_path(folder: Path, split: str, number: int) -> Path:
@@ -92,15 +83,9 @@ def table_of(split: Split) -> dict[str, Any]:
 
 
 @dataclasses.dataclass
-class PackedShard:
-    path: str
-    stamp: str
-    count: int
+class PackedShard(Shard):
     _entries: np.ndarray | None = None  # the lengths and checksums, once they have been read
     _lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
-
-    def __len__(self) -> int:
-        return self.count
 
     def stretch(self, index: int, count: int) -> Stretch:
         with self._lock:
@@ -113,13 +98,13 @@ class PackedShard:
 
 
 def read(folder: Path, options: Data, task: Task | None) -> Dataset:
-    with contextlib.suppress(ValueError, OSError, KeyError):
+    with contextlib.suppress(ValueError, OSError, KeyError):  # before the checksums, which a newer format may change
         if json.loads((folder / HEADER).read_bytes())["format"] > FORMAT:
             raise UserError(f"{folder} was packed by a newer imgcls. Upgrade.")
     header = read_header(folder)
     if not header["finished"]:
         raise UserError(f"{folder} is only partly packed. Run its `imgcls pack` command again to go on.")
-    for key, value in options.model_dump(mode="json", include=set(SETTLED), exclude_none=True).items():
+    for key, value in options.model_dump(mode="json", include=SETTLED, exclude_none=True).items():
         if value != header["data"].get(key):
             raise UserError(f"data.{key} is {value!r}, but {folder} was not packed so. Give it to `imgcls pack`.")
     if task == "multilabel" != header["task"] and any(set(key) & set("|;,[") for key, _ in header["classes"]):
@@ -132,10 +117,7 @@ def read(folder: Path, options: Data, task: Task | None) -> Dataset:
         {name: name for name in header["shards"]} if as_packed else choose_splits(header["shards"], options, folder)
     )
     classes = tuple(Class(*entry) for entry in header["classes"])
-    splits = {name: _split(folder, part, header["shards"][part], len(classes)) for name, part in chosen.items()}
-    for name, part in chosen.items() if header["format"] > 1 else ():
-        signatures = np.frombuffer(_checked(folder, f"{part}.signatures"), SIGNATURE)
-        splits[name] = dataclasses.replace(splits[name], original_signatures=signatures)
+    splits = {name: _split(folder, part, header) for name, part in chosen.items()}
     return Dataset(classes, header["task"], splits, header["declared"], header["bit_depth"])
 
 
@@ -143,8 +125,10 @@ def _checked(folder: Path, name: str) -> bytes:
     return checksums.require(folder, name, "Run the pack's `imgcls pack` command again.")
 
 
-def _split(folder: Path, name: str, counts: list[int], classes: int) -> Split:
+def _split(folder: Path, name: str, header: dict[str, Any]) -> Split:
+    counts, classes = header["shards"][name], len(header["classes"])
     table = files.parse_json(_checked(folder, f"{name}.json"), folder / f"{name}.json")
+    signatures = np.frombuffer(_checked(folder, f"{name}.signatures"), SIGNATURE) if header["format"] > 1 else None
     paths = [shard_path(folder, name, number) for number in range(len(counts))]
     try:
         shards = list(
@@ -160,5 +144,6 @@ def _split(folder: Path, name: str, counts: list[int], classes: int) -> Split:
         columns={column: np.array(values, object) for column, values in table["columns"].items()},
         groups=table["groups"] and np.array(table["groups"], object),
         originals=np.array(table["originals"], np.uint64),
+        original_signatures=signatures,
         skipped=tuple(table["skipped"]),
     )

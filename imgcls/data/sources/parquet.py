@@ -16,25 +16,46 @@ from imgcls.config import Data, Task
 from imgcls.data.dataset import Dataset
 from imgcls.data.labels import distinct_names
 from imgcls.data.rows import Rows
+from imgcls.data.sources.leftovers import COLUMN_KEYS, refuse_unused_keys
 from imgcls.data.sources.split_names import USUAL
 from imgcls.data.tables.assembly import assemble
 from imgcls.data.tables.columns import choose_column, named_like
 from imgcls.data.tables.table import PART, Table, as_cell, concatenate
-from imgcls.runtime import cache, files, progress
+from imgcls.runtime import cache, progress
 from imgcls.runtime.errors import UserError, listing
+from imgcls.runtime.files import stamp
 
 COPY_FORMAT = 1
 
 
-def read(root: Path, paths: list[Path], options: Data, task: Task | None) -> Dataset:
-    schemas = [_schema(path) for path in paths]
-    embedded = image_columns(paths[0])
+class File:
+    """A Parquet file, whose footer is read once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._footer = path, None
+        with self.opened() as reader:
+            self._footer, self.schema, self.count = reader.metadata, reader.schema_arrow, reader.metadata.num_rows
+        self.image_columns = [field.name for field in self.schema if _holds_bytes(field.type)]
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        try:
+            with pq.ParquetFile(self.path, metadata=self._footer) as reader:
+                yield reader
+        except (OSError, pa.ArrowException) as error:
+            raise UserError(f"{self.path} cannot be read: {error}") from error
+
+
+def read(root: Path, files: list[File], options: Data, task: Task | None, source: str) -> Dataset:
+    used = (*COLUMN_KEYS, "unsure_labels", *(() if source.endswith(".parquet") else ("exclude",)))
+    refuse_unused_keys(options, used, source, "has its images inside Parquet files")
+    embedded = files[0].image_columns
     if not embedded:
-        raise UserError(f"{paths[0]} has no column of images. To list files instead, save it as CSV.")
+        raise UserError(f"{files[0].path} has no column of images. To list files instead, save it as CSV.")
     candidates = named_like(embedded, "image") or embedded
     image_column = choose_column("image_column", options.image_column, candidates, embedded, root)
-    free = list(dict.fromkeys(name for schema in schemas for name in schema.names if name not in embedded))
-    classes = [_class_names(schema) for schema in schemas]
+    free = list(dict.fromkeys(name for file in files for name in file.schema.names if name not in embedded))
+    classes = [_class_names(file.schema) for file in files]
     label_columns = named_like(free, "label")
     if any(classes) or options.label_column:
         described = sorted(set().union(*classes))
@@ -46,23 +67,18 @@ def read(root: Path, paths: list[Path], options: Data, task: Task | None) -> Dat
     if declared:
         options = options.model_copy(update={"label_separator": ""})
 
-    parts, tables, images, counts = _parts(root, paths), [], list[str](), []
-    for path, own_names in zip(paths, names, strict=True):
-        with _opened(path) as file:
-            if image_column not in file.schema_arrow.names:
-                raise UserError(f"{path} lacks the column {image_column!r} that {paths[0].name} has.")
-            values = file.read([name for name in free if name in file.schema_arrow.names]).to_pydict()
-            counts.append(file.metadata.num_rows)
-        values |= {PART: [parts[path]] * counts[-1]} if parts else {}
-        tables.append(_table(path, values, label_columns, own_names or declared))
-        name = path.relative_to(root).as_posix()
-        images += [f"{name}/{row}" for row in range(counts[-1])]
-    store = Embedded(root, paths, counts, image_column)
+    parts, tables = _parts(root, [file.path for file in files]), []
+    for file, own_names in zip(files, names, strict=True):
+        if image_column not in file.schema.names:
+            raise UserError(f"{file.path} lacks the column {image_column!r} that {files[0].path.name} has.")
+        with file.opened() as reader:
+            values = reader.read([name for name in free if name in file.schema.names]).to_pydict()
+        values |= {PART: [parts[file.path]] * file.count} if parts else {}
+        tables.append(_table(file.path, values, label_columns, own_names or declared))
+    counts = {file.path.relative_to(root).as_posix(): file.count for file in files}
+    images = [f"{name}/{row}" for name, count in counts.items() for row in range(count)]
+    store = Embedded(root, files, image_column)
     return assemble(concatenate(str(root), tables), images, store, options, task, declared)
-
-
-def image_columns(path: Path) -> list[str]:
-    return [field.name for field in _schema(path) if _holds_bytes(field.type)]
 
 
 class Embedded:
@@ -70,14 +86,14 @@ class Embedded:
 
     block_size = 1
 
-    def __init__(self, root: Path, paths: list[Path], counts: list[int], column: str) -> None:
-        self.location: str | None = str(root)
-        self._paths, self._rows = paths, Rows(counts)
-        self._stamps = [f"{files.stamp(path)} {column}" for path in paths]
+    def __init__(self, root: Path, files: list[File], column: str) -> None:
+        self.location = str(root)
+        self._paths, self._rows = [file.path for file in files], Rows(file.count for file in files)
+        self._stamps = [f"{stamp(path)} {column}" for path in self._paths]
         self._copies = []
-        with progress.track("Unpacking Parquet files", len(paths)) as advance:
-            for path, stamp in zip(paths, self._stamps, strict=True):
-                self._copies.append(_copy(path, column, f"parquet {COPY_FORMAT} {stamp}"))
+        with progress.track("Unpacking Parquet files", len(files)) as advance:
+            for file, version in zip(files, self._stamps, strict=True):
+                self._copies.append(_copy(file, column, f"parquet {COPY_FORMAT} {version}"))
                 advance(1)
 
     def read(self, row: int) -> bytes:
@@ -93,26 +109,12 @@ class Embedded:
         return f"{self._stamps[number]} {index}"
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    try:
-        with pq.ParquetFile(path) as file:
-            yield file
-    except (OSError, pa.ArrowException) as error:
-        raise UserError(f"{path} cannot be read: {error}") from error
-
-
-def _schema(path: Path) -> Any:
-    with _opened(path) as file:
-        return file.schema_arrow
-
-
-def _copy(path: Path, column: str, key: str) -> Any:
+def _copy(file: File, column: str, key: str) -> Any:
     schema = pa.schema({"image": pa.large_binary()})
 
-    def batches() -> Iterator[Any]:
-        with _opened(path) as file:
-            for batch in file.iter_batches(256, columns=[column]):
+    def batches() -> Iterator[Any]:  # apart from the writing, so that a full cache is not blamed on the file
+        with file.opened() as reader:
+            for batch in reader.iter_batches(256, columns=[column]):
                 images = batch[0].field("bytes") if pa.types.is_struct(batch[0].type) else batch[0]
                 yield pa.record_batch([images.cast(pa.large_binary())], schema=schema)
 

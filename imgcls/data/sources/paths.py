@@ -5,7 +5,7 @@ from pathlib import Path
 from imgcls.config import Data, Task
 from imgcls.data.dataset import Dataset
 from imgcls.data.sources import archives, array_files, arrays, layouts, webdataset
-from imgcls.data.sources.leftovers import COLUMN_KEYS, READING_KEYS, refuse_unused_keys
+from imgcls.data.sources.leftovers import READING_KEYS, refuse_unused_keys
 from imgcls.data.tables.reading import LIST_SUFFIXES, SUFFIXES
 from imgcls.data.tree import Tree
 from imgcls.runtime.errors import UserError, listing
@@ -22,7 +22,9 @@ def _read_file(path: Path, options: Data, task: Task | None, source: str) -> Dat
         refuse_unused_keys(options, set(READING_KEYS) - {"manifest"}, source, "is itself the table")
         return layouts.read_manifest(Tree(path.parent, options.exclude), path.name, options, task)
     if suffix == ".parquet":
-        return _read_parquet(path.parent, [path], options, task, source)
+        from imgcls.data.sources import parquet  # PyArrow is slow to import
+
+        return parquet.read(path.parent, [parquet.File(path)], options, task, source)
     if archives.is_archive(path.name):
         if not options.label_pattern and webdataset.is_shard(path):
             return webdataset.read(Tree(path.parent), [path.name], options, task, source)
@@ -47,10 +49,10 @@ def _read_folder(root: Path, options: Data, task: Task | None, source: str) -> D
         return arrays.read(array_files.read_idx(idx), options, root)
     files = _files(tree, "", depth=2)
     if found := [root / file for file in files if file.endswith(".parquet")]:
-        from imgcls.data.sources import parquet  # PyArrow is slow to import
+        from imgcls.data.sources import parquet
 
-        if found := list(filter(parquet.image_columns, found)):
-            return _read_parquet(root, found, options, task, source)
+        if with_images := [file for file in map(parquet.File, found) if file.image_columns]:
+            return parquet.read(root, with_images, options, task, source)
     if any(tree.images()):
         return layouts.read(tree, options, task, source)
     if shards := [file for file in files if archives.is_archive(file) and webdataset.is_shard(root / file)]:
@@ -59,14 +61,6 @@ def _read_folder(root: Path, options: Data, task: Task | None, source: str) -> D
     if others and not options.image_folder:
         raise UserError(f"{root} has no images. Give one of {listing(others)} as the source, or unpack them.")
     return layouts.read(tree, options, task, source)
-
-
-def _read_parquet(root: Path, files: list[Path], options: Data, task: Task | None, source: str) -> Dataset:
-    from imgcls.data.sources import parquet
-
-    used = (*COLUMN_KEYS, "unsure_labels", *(() if source.endswith(".parquet") else ("exclude",)))
-    refuse_unused_keys(options, used, source, "has its images inside Parquet files")
-    return parquet.read(root, files, options, task)
 
 
 def _files(tree: Tree, folder: str, depth: int) -> list[str]:

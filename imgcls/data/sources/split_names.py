@@ -47,6 +47,10 @@ def named_splits(options: Data) -> dict[str, str]:
     return options.splits.model_dump(exclude_none=True)
 
 
+def is_split(name: str, options: Data) -> bool:
+    return name.lower() in USUAL or name in named_splits(options).values()
+
+
 def choose_splits(parts: Collection[str], options: Data, place: object) -> dict[str, str]:
     """From split to part: as the config names them, and otherwise by their usual names."""
     chosen = named_splits(options)

@@ -32,10 +32,9 @@ def read(name: str, options: Data) -> Dataset:
     chosen = choose_splits({*map(str, info.splits), *named_splits(options).values()}, options, place)
     if not chosen:
         raise UserError(f"The splits of {place} are {listing(info.splits)}. Say which is which: {HINT}.")
-    splits: dict[str, Split] = {}
+    splits = {}
     for split, part in chosen.items():
-        found = _read_split(_instructions(info, part, place), image_key, label_key, len(empty.classes))
-        if found is not None:
+        if found := _read_split(_instructions(info, part, place), image_key, label_key, len(empty.classes)):
             splits[split] = found
     return dataclasses.replace(empty, splits=splits)
 

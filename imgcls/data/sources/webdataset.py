@@ -11,7 +11,7 @@ import numpy as np
 from imgcls.config import Data, Task
 from imgcls.data.dataset import Dataset
 from imgcls.data.listing import has_image_suffix
-from imgcls.data.records import Records, Stretch, read_range
+from imgcls.data.records import Records, Shard, Stretch, read_range
 from imgcls.data.sources.archives import open_tar
 from imgcls.data.sources.leftovers import COLUMN_KEYS, refuse_unused_keys
 from imgcls.data.sources.split_names import named_splits, split_of
@@ -30,14 +30,9 @@ Examples = dict[str, dict[str, list[int]]]  # by key and extension, a file's sta
 
 
 @dataclasses.dataclass
-class TarShard:
-    path: str
-    stamp: str
+class TarShard(Shard):
     plain: str  # the file that is read: the shard, or its copy without compression
     places: np.ndarray  # [images, 2]: start and length
-
-    def __len__(self) -> int:
-        return len(self.places)
 
     def stretch(self, index: int, count: int) -> Stretch:
         starts, lengths = self.places[index : index + count].T
@@ -50,7 +45,7 @@ def is_shard(path: Path) -> bool:
     if path.suffix.lower() == ".zip":
         return False
     members = open_tar(path)[1]
-    examples = {key: parts for key, parts in _examples(members).items() if _images(parts)}
+    examples = _examples(members)
     is_labelled = len(set(map(posixpath.dirname, examples))) > 1 or any(name.endswith(SUFFIXES) for name in members)
     kinds = _LABELS if is_labelled else (*_TEXTS, "json")
     return 2 * sum(not parts.keys().isdisjoint(kinds) for parts in examples.values()) > len(examples)
@@ -81,7 +76,7 @@ def read(tree: Tree, names: list[str], options: Data, task: Task | None, source:
 
 def _read_shard(path: Path, options: Data) -> tuple[TarShard, Table, list[str]]:
     plain, members = open_tar(path)
-    examples = {key: parts for key, parts in _examples(members).items() if _images(parts)}
+    examples = _examples(members)
     rows, places = [], []
     with open(plain, "rb") as file:
         for key, parts in examples.items():
@@ -100,16 +95,18 @@ def _read_shard(path: Path, options: Data) -> tuple[TarShard, Table, list[str]]:
     names, keys = dict.fromkeys(name for row in rows for name in row), list(examples)
     columns: dict[str, list[Cell]] = {name: [as_cell(row.get(name)) for row in rows] for name in names}
     table = Table(str(path), columns or {"cls": [""] * len(rows)}, lambda row: f"{keys[row]} in {path}")
-    return TarShard(str(path), f"{files.stamp(path)} {options.image_column}", plain, np.array(places)), table, keys
+    stamp = f"{files.stamp(path)} {options.image_column}"
+    return TarShard(str(path), stamp, len(keys), plain, np.array(places)), table, keys
 
 
 def _examples(members: dict[str, list[int]]) -> Examples:
+    """Those that have an image."""
     examples: Examples = {}
     for path, place in members.items():
         folder, name = posixpath.split(path)
         key, _, kind = name.partition(".")
         examples.setdefault(posixpath.join(folder, key), {})[kind.lower()] = place
-    return examples
+    return {key: parts for key, parts in examples.items() if _images(parts)}
 
 
 def _images(parts: dict[str, list[int]]) -> list[str]:

@@ -46,11 +46,3 @@ def plain(name: str) -> str:
 
 def named_like(columns: Collection[str], role: str) -> list[str]:
     return [column for column in columns if re.fullmatch(USUAL_NAMES[role], plain(column))]
-
-
-def optional_column(role: str, named: str | None, columns: Collection[str], place: object) -> str | None:
-    """The split or group column, if there is one. The config says that there is none with an empty name."""
-    candidates = named_like(columns, role)
-    if named == "" or (named is None and not candidates):
-        return None
-    return choose_column(f"{role}_column", named, candidates, columns, place)

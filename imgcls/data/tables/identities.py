@@ -5,7 +5,7 @@ import numpy as np
 from imgcls.config import Data
 from imgcls.data.labels import class_key
 from imgcls.data.tables.cells import Labels
-from imgcls.data.tables.columns import named_like, optional_column, plain
+from imgcls.data.tables.columns import choose_column, named_like, plain
 from imgcls.data.tables.flags import is_flag
 from imgcls.data.tables.table import Table
 from imgcls.runtime.errors import listing, setting
@@ -15,8 +15,11 @@ _UNKNOWN = {"", "na", "n/a", "nan", "none", "null", "unknown", "?", "-", "-1"}
 
 
 def find_group(table: Table, columns: list[str], options: Data) -> str | None:
-    """The column that the config names, or that is plainly called a group."""
-    return optional_column("group", options.group_column, columns, table.name)
+    """The column that the config names, or that is plainly called a group. An empty name says that there is none."""
+    named, candidates = options.group_column, named_like(columns, "group")
+    if named == "" or (named is None and not candidates):
+        return None
+    return choose_column("group_column", named, candidates, columns, table.name)
 
 
 def find_groups(table: Table, columns: list[str], labels: list[Labels], options: Data) -> np.ndarray | None:

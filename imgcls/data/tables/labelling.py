@@ -9,19 +9,18 @@ from imgcls.data.tables.table import Table
 from imgcls.runtime.errors import UserError, listing
 from imgcls.runtime.progress import say
 
+Found = tuple[list[str], list[Labels], bool]  # the labels' columns, each row's labels, and whether columns are classes
 
-def find_labels(
-    table: Table, free: list[str], options: Data, task: Task | None
-) -> tuple[list[str], list[Labels], bool]:
-    """Among the `free` columns, those that hold labels; each row's labels; and whether the columns are classes."""
+
+def find_labels(table: Table, free: list[str], options: Data, task: Task | None) -> Found:
+    """The labels in those columns that are `free` of other uses."""
     if not free:
         raise UserError(f"{table.name} has no column of labels. If the files' names have them, set data.label_pattern.")
     flags = [column for column in free if is_flag(table.columns[column])]
     if options.label_columns:
         wanted = flags if options.label_columns == ("*",) else options.label_columns
-        return _from_flags(
-            table, [choose_column("label_columns", name, [], free, table.name) for name in wanted], free, options
-        )
+        columns = [choose_column("label_columns", name, [], free, table.name) for name in wanted]
+        return _from_flags(table, columns, free, options)
     candidates = usual = named_like(free, "label")
     if options.label_column is None:
         others = [column for column in free if column not in flags + named_like(free, "note")]
@@ -55,9 +54,7 @@ def _repeats(cells: list[str]) -> bool:
     return 1 < len(set(cells) - {""}) < sum(map(bool, cells))
 
 
-def _from_flags(
-    table: Table, columns: list[str], free: list[str], options: Data
-) -> tuple[list[str], list[Labels], bool]:
+def _from_flags(table: Table, columns: list[str], free: list[str], options: Data) -> Found:
     if not columns:
         raise UserError(f"data.label_columns: {table.name} has no 0/1 columns.")
     rows = flag_labels(table, columns, options.unsure_labels)
