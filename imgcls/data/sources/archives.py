@@ -27,7 +27,11 @@ from imgcls.runtime.progress import say
 
 INDEX_FORMAT = 1
 _COMPRESSED: dict[str, Any] = {".gz": gzip, ".tgz": gzip, ".bz2": bz2, ".xz": lzma}
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
+_DAMAGE = [tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError]
+with contextlib.suppress(ImportError):  # Python may be built without Zstandard
+    from compression.zstd import ZstdError
+
+    _DAMAGE.append(ZstdError)
 
 
 def is_archive(name: str) -> bool:
@@ -77,7 +81,7 @@ class Members:
             return self.extract(self.paths[row])
         except KeyError as error:
             raise ValueError("it is not in the archive") from error
-        except _DAMAGE as error:
+        except tuple(_DAMAGE) as error:
             raise ValueError(str(error)) from error
 
     def describe(self, row: int) -> str:

@@ -1,6 +1,7 @@
 import json
 import shutil
 import tarfile
+import zipfile
 
 import pytest
 
@@ -66,6 +67,17 @@ def test_an_archive_cut_short_is_named(tmp_path, kind):
     path = tmp_path / archived(class_folders(tmp_path / "set"), kind)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2048 * 1024])
     with pytest.raises(UserError, match=f"{path.name} cannot be read"):
+        check(read(path), False)
+
+
+def test_a_damaged_zstandard_member_of_a_zip_is_named(tmp_path):
+    pytest.importorskip("compression.zstd")
+    folder, path = class_folders(tmp_path / "set"), tmp_path / "set.zip"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_ZSTANDARD) as archive:
+        for image in sorted(folder.rglob("*.png")):
+            archive.write(image, image.relative_to(folder))
+    path.write_bytes(path.read_bytes().replace(b"\x28\xb5\x2f\xfd", b"oops", 1))  # the first frame's magic number
+    with pytest.raises(UserError, match=r"set.zip/a/0.png cannot be read"):
         check(read(path), False)
 
 
