@@ -66,7 +66,9 @@ def _examine_all(name: str, split: Split, skip_unreadable: bool) -> tuple[np.nda
             for position, row in enumerate(split.rows.tolist()):
                 entries["stamp"][position] = _stamp(store, row)
                 advance(1)
-        known = _recall(kept, entries)
+        if len(cached := _cached(kept)):
+            found = cached[np.searchsorted(cached["stamp"], entries["stamp"]).clip(max=len(cached) - 1)]
+            entries["facts"], known = found["facts"], found["stamp"] == entries["stamp"]
 
     pending, skipped = np.flatnonzero(~known).tolist(), []
     due = time.monotonic() + SECONDS_BETWEEN_SAVES
@@ -97,17 +99,8 @@ def _stamp(store: Store, row: int) -> int:
 
 
 def _cached(kept: Path) -> np.ndarray:
+    """In the order of their stamps."""
     return (cache.load(kept) or {}).get("entries", np.zeros(0, _ENTRY))
-
-
-def _recall(kept: Path, entries: np.ndarray) -> np.ndarray:
-    """Fill in the facts that the cache has, and say which those are."""
-    cached = _cached(kept)
-    if not len(cached):
-        return np.zeros(len(entries), bool)
-    found = cached[np.searchsorted(cached["stamp"], entries["stamp"]).clip(max=len(cached) - 1)]
-    entries["facts"] = found["facts"]
-    return found["stamp"] == entries["stamp"]
 
 
 def _remember(kept: Path, entries: np.ndarray) -> None:

@@ -23,10 +23,10 @@ class Lineage:
     complete: bool = True  # whether nothing is known to be missing
 
     @classmethod
-    def of_digests(cls, digests: np.ndarray, complete: bool = True) -> Lineage:
+    def of_digests(cls, digests: np.ndarray) -> Lineage:
         """As a run from before 0.5.0 knows its images."""
         distinct = np.unique(digests).astype(np.uint64)
-        return cls(distinct, np.zeros(len(distinct), bool), np.zeros(0, SIGNATURE), np.zeros(0, np.int32), complete)
+        return cls(distinct, np.zeros(len(distinct), bool), np.zeros(0, SIGNATURE), np.zeros(0, np.int32))
 
     @classmethod
     def of_split(cls, split: Split) -> Lineage:

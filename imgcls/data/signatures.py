@@ -16,8 +16,7 @@ _LOGARITHMS = np.rint(240 * np.log1p(np.arange(256) / 8)).astype(np.float32)
 
 def signature(image: Image.Image) -> bytes:
     """Of an upright grey or RGB image."""
-    small = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=4)
-    return (small if small.mode == "RGB" else small.convert("RGB")).tobytes()
+    return image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=4).convert("RGB").tobytes()
 
 
 def shapes(signatures: np.ndarray) -> np.ndarray:

@@ -151,17 +151,15 @@ def assign(split: Split, shares: list[float], seed: int, placed: np.ndarray | No
 
 def units(split: Split, seed: int) -> np.ndarray:
     """Number the sets of examples that are copies of each other or share a group, in a seeded order."""
-    digests = split.identities()
-    distinct, image_of = np.unique(split.copy_groups(), return_inverse=True)
-    unit_of = image_of
+    distinct, unit_of = np.unique(split.copy_groups(), return_inverse=True)
     if split.groups is not None:
         grouped = np.flatnonzero(split.groups != "")
         group_of = len(distinct) + np.unique(split.groups[grouped], return_inverse=True)[1]
         nodes = len(distinct) + len(grouped)
-        links = coo_array((np.ones(len(grouped)), (image_of[grouped], group_of)), shape=(nodes, nodes))
-        unit_of = np.unique(connected_components(links, directed=False)[1][image_of], return_inverse=True)[1]
+        links = coo_array((np.ones(len(grouped)), (unit_of[grouped], group_of)), shape=(nodes, nodes))
+        unit_of = np.unique(connected_components(links, directed=False)[1][unit_of], return_inverse=True)[1]
     least = np.full(unit_of.max() + 1, np.iinfo(np.uint64).max, np.uint64)
-    np.minimum.at(least, unit_of, digests)
+    np.minimum.at(least, unit_of, split.identities())
     lots = np.array([digest(b"%d %d" % (seed, value)) for value in least.tolist()], np.uint64)
     return lots.argsort().argsort()[unit_of]
 

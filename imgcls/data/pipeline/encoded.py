@@ -28,16 +28,10 @@ SIGNATURE = Examples(
 def from_files(split: Split, store: Files, plans: Iterator[Examples]) -> Any:
     def with_paths() -> Iterator[tuple[Examples, bytes]]:
         for plan in plans:  # as one text, since TensorFlow converts a list of them one by one
-            yield plan, os.fsencode("\0".join(store.paths[split.rows[plan.position]]))
-
-    @as_graph
-    def split_paths(plan: Examples, text: Any) -> tuple[Examples, Any]:
-        paths = tf.strings.split(text, "\0")
-        is_whole = tf.strings.regex_full_match(tf.strings.substr(paths, 0, 3), "/\\C*" if os.name == "posix" else ".:/")
-        return plan, tf.where(is_whole, paths, tf.strings.join([os.fsencode(os.path.join(store.location, "")), paths]))
+            yield plan, os.fsencode("\0".join(map(store.describe, split.rows[plan.position].tolist())))
 
     planned = tf.data.Dataset.from_generator(with_paths, output_signature=(SIGNATURE, tf.TensorSpec([], tf.string)))
-    examples = planned.map(split_paths).prefetch(1).unbatch()
+    examples = planned.map(as_graph(lambda plan, text: (plan, tf.strings.split(text, "\0")))).prefetch(1).unbatch()
     return examples.map(as_graph(lambda example, path: (example, tf.io.read_file(path))), 4 * cores())
 
 

@@ -1,5 +1,6 @@
 """What tf.data is to do for each example, worked out with NumPy for thousands at a time."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -34,8 +35,7 @@ def plans(
 ) -> Iterator[Examples]:
     """The examples at these `places` of each step's batch, in stretches of `steps_a_plan`."""
     draws, length = crop_draws(config.seed, places), steps_a_plan(split, len(order(steps.start)), config)
-    for start in range(0, len(steps), length):
-        span = steps[start : start + length]
+    for span in itertools.batched(steps, length, strict=False):
         positions = np.concatenate([order(step)[places] for step in span])
         heights, widths, checksums, plain = (
             split.fact(name)[positions] for name in ("height", "width", "checksum", "plain_jpeg")

@@ -67,7 +67,7 @@ def _layout(tree: Tree, options: Data) -> Layout:
         for name in divided:
             for split, part in choose_splits(inside[name], options, tree.describe(root + name)).items():
                 layout.setdefault(split, []).append((name, f"{root}{name}/{part}/"))
-        return {split: layout[split] for split in dict.fromkeys(USUAL.values()) if split in layout}
+        return {split: layout[split] for split in SPLITS if split in layout}
     if divided:
         raise UserError(
             f"{tree.describe(root + divided[0])} has split folders. Give it as the source, not the folder above."

@@ -28,13 +28,12 @@ def refuse_unused_keys(options: Data, used: Collection[str], source: str, reason
 def with_files_passed_over(dataset: Dataset, tree: Tree, tables: Collection[str]) -> Dataset:
     """The dataset with a count, by kind, of the files that are neither its images nor the `tables` it came from."""
     listed = list(tree.walk())
-    kinds = [_count("files", (path for entries in listed for path in entries.others if path not in tables))]
+    found = _count("files", (path for entries in listed for path in entries.others if path not in tables))
     if sum(len(entries.images) for entries in listed) != sum(map(len, dataset.splits.values())):
         used = set[str]().union(*(split.ids for split in dataset.splits.values()))
         unused = (path for entries in listed for path in entries.images if path not in used)
-        kinds.append(_count("images with no label or split", unused))
-    kinds.append(_count("files left out", (path for path in tree.excluded if not path.endswith("/"))))
-    found = [line for lines in kinds for line in lines]
+        found += _count("images with no label or split", unused)
+    found += _count("files left out", (path for path in tree.excluded if not path.endswith("/")))
     if folders := [path for path in tree.excluded if path.endswith("/")]:
         found.append(f"{len(folders):,} folders left out, such as {listing(folders, 3)}")
     if bare := sorted(set(_without_images(tree, "", tables)).difference(folders)):

@@ -13,10 +13,8 @@ from imgcls.runtime.errors import UserError, listing
 
 def read(path: Path, options: Data, task: Task | None, source: str) -> Dataset:
     """`source` is the name that the user gave, which `path` stands for if that is in a bucket."""
-    return (_read_folder if path.is_dir() else _read_file)(path, options, task, source)
-
-
-def _read_file(path: Path, options: Data, task: Task | None, source: str) -> Dataset:
+    if path.is_dir():
+        return _read_folder(path, options, task, source)
     suffix = path.suffix.lower()
     if suffix in (*SUFFIXES, *LIST_SUFFIXES):
         refuse_unused_keys(options, set(READING_KEYS) - {"manifest"}, source, "is itself the table")

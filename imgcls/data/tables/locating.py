@@ -10,7 +10,7 @@ from imgcls.data.sources.folder_names import MASKS
 from imgcls.data.sources.split_names import sounds_like_a_split, split_of
 from imgcls.data.tables.columns import named_like
 from imgcls.data.tables.table import Table
-from imgcls.data.tree import Tree, exclusion
+from imgcls.data.tree import Tree, exclusion, name_of
 from imgcls.runtime.errors import UserError, listing
 
 Finder = Callable[[str], list[str]]  # from a path as written to the files that fit it
@@ -39,9 +39,10 @@ def locate(table: Table, column: str, tree: Tree, manifest: str, is_local: bool,
 
     find = max(_exact(tree, base), _exact(tree, wider), key=hits)
     if 2 * hits(find) <= len(sample) and tree.is_folder(wider):
-        find = max(find, *_searches(tree, wider, given, manifest), key=hits)
-    if not hits(find) and tree.is_folder(wider) and not any("/" in path for path in sample):
-        find = _by_stem(tree, wider)
+        searched = posixpath.join(posixpath.normpath(wider), "").removeprefix("./")
+        find = max(find, *_searches(tree, searched, given, manifest), key=hits)
+        if not hits(find) and not any("/" in path for path in sample):
+            find = _by_stem(tree, searched)
     located, splits = [], [table.text(name) for name in named_like(table.columns, "split")]
     doubts: dict[int, list[str]] = {}
     for row, path in enumerate(given):
@@ -82,13 +83,12 @@ def _exact(tree: Tree, base: str) -> Finder:
 
 def _searches(tree: Tree, base: str, given: list[str], manifest: str) -> list[Finder]:
     """The path as the end of a longer one. If it starts above the source, also without its first 1, 2, ... parts."""
-    prefix = posixpath.join(posixpath.normpath(base), "").removeprefix("./")
     depths = {path.count("/") + 1 for path in given}
     top, *others = {path.partition("/")[0] for path in given}
     has_own_name = min(depths) > 2 and not others and not sounds_like_a_split(top)  # as in MURA-v1.1/train/1.png
     drops = range(max(depths) if re.match(r"/|\w:/|\.\./", given[0]) else 1 + has_own_name)
-    names = {_fold(path[path.rfind("/") + 1 :]).partition(".")[0] for path in given}
-    named = (path for path in tree.images(prefix) if _fold(path[path.rfind("/") + 1 :]).partition(".")[0] in names)
+    names = {_fold(name_of(path)).partition(".")[0] for path in given}
+    named = (path for path in tree.images(base) if _fold(name_of(path)).partition(".")[0] in names)
     index = _index(named, {depth - drop for depth in depths for drop in drops})
     stem = posixpath.splitext(posixpath.basename(manifest))[0]
     own_name, split = re.compile(rf"{re.escape(stem)}([-_ ]?(images|imgs))?", re.IGNORECASE), split_of(stem)
@@ -117,7 +117,7 @@ def _by_stem(tree: Tree, base: str) -> Finder:
         return (name if extension[1:2].isalpha() else name + extension).lstrip("0")
 
     index: dict[str, list[str]] = {}
-    for path in tree.images(posixpath.join(posixpath.normpath(base), "").removeprefix("./")):
+    for path in tree.images(base):
         index.setdefault(stem(path), []).append(path)
     return lambda path: index.get(stem(path), [])
 

@@ -48,16 +48,13 @@ def concatenate(name: str, tables: Sequence[Table]) -> Table:
     """Columns are matched whatever their letter case, and are blank where a table lacks them."""
     columns: dict[str, list[Cell]] = {}
     spellings: dict[str, str] = {}
-    count = 0
-    for table in tables:
-        for column, cells in table.columns.items():
-            columns.setdefault(spellings.get(column.lower(), column), [""] * count).extend(cells)
-        spellings = {column.lower(): column for column in columns}
-        count += len(table)
-        for cells in columns.values():
-            cells.extend([""] * (count - len(cells)))
-
     rows = Rows(map(len, tables))
+    for table, start in zip(tables, rows.starts, strict=False):
+        for column, cells in table.columns.items():
+            columns.setdefault(spellings.get(column.lower(), column), [""] * start).extend(cells)
+        spellings = {column.lower(): column for column in columns}
+        for cells in columns.values():
+            cells.extend([""] * (start + len(table) - len(cells)))
 
     def describe(row: int) -> str:
         number, index = rows.locate(row)
