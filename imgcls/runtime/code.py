@@ -11,6 +11,7 @@ import functools
 import inspect
 import re
 import traceback
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -113,7 +114,8 @@ def load(reference: str, arguments: Mapping[str, Any] | None, inputs: int) -> Ca
     """The function or class, with its arguments bound. A function takes so many `inputs` before them."""
     own = find(reference)
     try:
-        inspect.signature(own).bind(*[] if isinstance(own, type) else range(inputs), **arguments or {})
+        signature = inspect.signature(own, annotation_format=Format.FORWARDREF)  # a type may be unknown at run time
+        signature.bind(*[] if isinstance(own, type) else range(inputs), **arguments or {})
     except TypeError as error:
         raise UserError(
             f"{shown(reference)} cannot take {inputs} inputs and the arguments {arguments or {}}: {error}."

@@ -81,6 +81,15 @@ def test_an_own_augmentation_reaches_the_model(tmp_path):
     assert logged(tmp_path / "run", "step")[-1] == (4,)
 
 
+def test_own_code_may_have_annotations_that_only_a_type_checker_resolves(tmp_path):
+    (tmp_path / "typed.py").write_text(
+        "import typing\n"
+        "if typing.TYPE_CHECKING:\n    from jax import Array\n"
+        "def loss(logits: Array, targets: Array) -> Array:\n    return ((logits - targets) ** 2).sum(axis=-1)\n"
+    )
+    assert imgcls.train(TINY, "run", arrays(), {"train.loss": "typed.py:loss"})["steps"] == 4
+
+
 def test_a_sweep_chooses_by_an_own_evaluator():
     keys = TINY | {
         "eval.function": "own.py:evaluator",
