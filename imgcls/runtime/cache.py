@@ -7,7 +7,7 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -112,11 +112,9 @@ def _is_sealed(path: Path) -> bool:
 
 def _seal(path: Path) -> bytes:
     """By sizes and times, since reading a copy of a whole data set at every start would take too long."""
-
-    def lines() -> Iterator[str]:
-        for parent, _, names in os.walk(path):
-            for name in set(names) - {SEAL}:
-                status = os.stat(os.path.join(parent, name))
-                yield f"{parent.removeprefix(str(path))}/{name} {status.st_size} {status.st_mtime_ns}"
-
-    return hashlib.sha256(os.fsencode("\n".join(sorted(lines())))).digest()
+    lines = []
+    for parent, _, names in os.walk(path):
+        for name in set(names) - {SEAL}:
+            status = os.stat(os.path.join(parent, name))
+            lines.append(f"{parent.removeprefix(str(path))}/{name} {status.st_size} {status.st_mtime_ns}")
+    return hashlib.sha256(os.fsencode("\n".join(sorted(lines)))).digest()

@@ -77,8 +77,8 @@ def read(folder: Path, name: str, remedy: str, expected: Mapping[str, str] | Non
     return data
 
 
-def require(folder: Path, name: str, remedy: str, expected: Mapping[str, str] | None = None) -> bytes:
+def require(folder: Path, name: str, remedy: str) -> bytes:
     """As `read`, for a file that must be there."""
-    if (data := read(folder, name, remedy, expected)) is None:
+    if (data := read(folder, name, remedy)) is None:
         raise DamagedError(f"{folder / name} is missing. {remedy}")
     return data

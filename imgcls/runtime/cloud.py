@@ -4,6 +4,7 @@ import functools
 import os
 from pathlib import Path
 from typing import Any, cast
+from urllib.parse import quote
 
 from imgcls.runtime.errors import UserError
 
@@ -49,8 +50,6 @@ def filesystem() -> Any:
 
 @functools.cache
 def _check_bucket(bucket: str) -> None:
-    from urllib.parse import quote
-
     client = filesystem()
     from gcsfs.retry import HttpError
 

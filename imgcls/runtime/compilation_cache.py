@@ -19,8 +19,7 @@ _undo = contextvars.ContextVar[contextlib.ExitStack | None]("undo", default=None
 @contextlib.contextmanager
 def allowed() -> Iterator[None]:
     """Within it, the first use of the devices turns the cache on. So JAX is imported no earlier than it is needed."""
-    with contextlib.ExitStack() as undo:
-        undo.callback(_undo.reset, _undo.set(undo))
+    with contextlib.ExitStack() as undo, _undo.set(undo):
         yield
 
 

@@ -29,10 +29,10 @@ class OutputFile:
 
     def spare(self, inputs: Iterable[PathLike]) -> None:
         """Refuse if the output is one of these files, under any name."""
-        own = _identity(self.path)
-        for each in inputs if own else ():
-            if _identity(each) == own:
-                raise UserError(f"{self.path} would replace the input {each}. Choose another name.")
+        for each in inputs if self.path.exists() else ():
+            with contextlib.suppress(OSError):  # an input may be absent, or no local file
+                if os.path.samefile(self.path, each):
+                    raise UserError(f"{self.path} would replace the input {each}. Choose another name.")
 
     def check(self) -> None:
         """Refuse if what is there now would be lost."""
@@ -139,13 +139,6 @@ def _links_below(folder: PathLike, seen: set[str]) -> Iterator[Path]:
                 yield Path(entry.path)
             if entry.is_dir() and os.path.realpath(entry) not in seen:
                 yield from _links_below(entry.path, seen)
-
-
-def _identity(path: PathLike) -> tuple[int, int] | None:
-    with contextlib.suppress(OSError):
-        status = os.stat(path)
-        return status.st_dev, status.st_ino
-    return None
 
 
 def _digest(path: Path) -> str:

@@ -5,9 +5,9 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from itertools import batched, islice
+from itertools import batched, chain, islice
 from typing import Any
 
 MOST_THREADS = 32  # more would only queue for the GIL
@@ -42,11 +42,6 @@ def threaded_map[Item, Result](
 ) -> Generator[Result]:
     """Like `map`, in order. It runs only a few chunks ahead of its consumer, so memory is bounded."""
     threads = threads or min(cores(), MOST_THREADS)
-    pending: deque[Future[list[Result]]] = deque()
+    parts = (map(function, part) for part in batched(items, chunk, strict=False))
     with ThreadPoolExecutor(threads) as pool:
-        for part in batched(items, chunk, strict=False):
-            pending.append(pool.submit(list, map(function, part)))
-            if len(pending) > 2 * threads:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
+        yield from chain.from_iterable(pool.map(list, parts, buffersize=2 * threads))

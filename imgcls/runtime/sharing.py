@@ -11,11 +11,8 @@ _shelves = contextvars.ContextVar[dict[str, dict[Hashable, Any]] | None]("shelve
 @contextlib.contextmanager
 def sharing() -> Iterator[None]:
     """Within it, in this thread, `shared` keeps what it makes."""
-    token = _shelves.set({})
-    try:
+    with _shelves.set({}):
         yield
-    finally:
-        _shelves.reset(token)
 
 
 def is_sharing() -> bool:
