@@ -18,11 +18,11 @@ from imgcls.runs.run_folder import open_run, refuse_unusable
 from imgcls.runs.sweep_folder import Entry, Trial
 from imgcls.runtime import cluster, compilation_cache, stopping
 from imgcls.runtime.errors import UserError
-from imgcls.runtime.files import PathLike, any_path, stamp
+from imgcls.runtime.files import PathLike, any_path
 from imgcls.runtime.progress import say
 from imgcls.runtime.sharing import sharing
 from imgcls.sweeps.design import Design, Grid, make_design
-from imgcls.sweeps.trials import attempt, run_all
+from imgcls.sweeps.trials import attempt, run_part
 
 if TYPE_CHECKING:
     from imgcls.fitting.calibrating import HeldOut
@@ -64,32 +64,17 @@ def sweep(
     path, (part, parts) = any_path(workdir), _part()
     repeats = {key: value for key, value in {"sweep.seeds": seeds, "sweep.folds": folds}.items() if value is not None}
     refuse_unusable(path, is_ours=sweep_folder.is_sweep(path) or sweep_folder.has_lost_its_record(path))
-    if sweep_folder.is_sweep(path):
-        sweep_folder.read_record(path)  # which refuses a newer format
     with stopping.watching(), compilation_cache.allowed(), sharing():
         design = make_design(config, path, data, grid, flatten(overrides or {}) | repeats, trust_code)
         with locks.hold(path) if parts == 1 else contextlib.nullcontext():
             sweep_folder.write_record(path, design.record)
-            count = len(design.trials)
-            titled = [(trial, f"Trial {number:,} of {count:,}") for number, trial in enumerate(design.trials, 1)]
-            others = [trial for number, trial in enumerate(design.trials) if number % parts != part]
-            stale = _retried_failures(path, others)
-            run_all(design, titled[part::parts])
-            if not sweep_folder.has_ended(path, design.record) or (stale and stale & _retried_failures(path, others)):
+            if not run_part(design, part, parts):
                 say("Trials of other processes are left. The last to end, or this command again, chooses the winner.")
                 return _result(design, None)
             while True:
                 with contextlib.suppress(locks.TakenError), locks.hold(path / "tests"):
                     return _result(design, _conclude(design, test_all))
                 time.sleep(1)  # another part is testing
-
-
-def _retried_failures(path: Path, trials: list[Trial]) -> set[str]:
-    """Stamps of the notes of failures that their part will try again."""
-    notes = [
-        trial for trial in trials if (note := sweep_folder.note_of(path, "failures", trial)) and not note["diverged"]
-    ]
-    return {stamp(sweep_folder.note_path(path, "failures", trial)) for trial in notes}
 
 
 def _part() -> tuple[int, int]:

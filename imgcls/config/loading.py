@@ -95,7 +95,7 @@ def draft_of(config: ConfigLike, overrides: Overrides = None) -> Draft:
 
 
 def parsed(overrides: Overrides) -> dict[str, Any]:
-    return {key: _parse(key, value) for key, value in flatten(overrides or {}).items()}
+    return {key: parse(key, value) for key, value in flatten(overrides or {}).items()}
 
 
 def _merged(config: ConfigLike, overrides: Overrides) -> ConfigDict:
@@ -168,7 +168,8 @@ def _run_file(path: Path) -> ConfigDict:
     return config
 
 
-def _parse(key: str, value: Any) -> Any:
+def parse(key: str, value: Any) -> Any:
+    """The value of an override, which may be text as a shell gives it."""
     if key.rpartition(".")[0] not in _DICTS:
         check_key(key)
     if not isinstance(value, str):

@@ -112,10 +112,6 @@ class Augment(Section):
     arguments: Arguments = None
 
 
-class _Named(Section):
-    name: str = "resnet18"
-
-
 def _model_keys() -> dict[str, Any]:
     """Those of all families. None leaves a key as `name` has it."""
     kinds: dict[str, dict[str, Any]] = {}
@@ -125,7 +121,7 @@ def _model_keys() -> dict[str, Any]:
     return {name: (functools.reduce(operator.or_, each.values()) | None, None) for name, each in kinds.items()}
 
 
-Model: Any = create_model("Model", __base__=_Named, __module__=__name__, **_model_keys())
+Model: Any = create_model("Model", __base__=Section, __module__=__name__, name=(str, "resnet18"), **_model_keys())
 
 
 class Head(Section):

@@ -105,17 +105,14 @@ def write_note(path: Path, kind: str, trial: Trial, note: dict[str, Any]) -> Non
 
 
 def validation_of(path: Path, trial: Trial) -> dict[str, Any] | None:
-    return (
-        read_checked(path / trial.folder, SUMMARY)["validation"] if (path / trial.folder / SUMMARY).exists() else None
-    )
-
-
-def has_trial_ended(path: Path, trial: Trial) -> bool:
-    return (path / trial.folder / SUMMARY).exists() or note_path(path, "failures", trial).exists()
+    run = path / trial.folder
+    return read_checked(run, SUMMARY)["validation"] if (run / SUMMARY).exists() else None
 
 
 def has_ended(path: Path, record: Record) -> bool:
-    return all(has_trial_ended(path, trial) for variant in record.variants for trial in variant.trials)
+    """Whether every trial has finished or failed."""
+    trials = (trial for variant in record.variants for trial in variant.trials)
+    return all((path / each.folder / SUMMARY).exists() or note_path(path, "failures", each).exists() for each in trials)
 
 
 def tested_as_winners(path: Path) -> set[str]:

@@ -61,6 +61,8 @@ class Design:
 def make_design(
     config: ConfigLike, path: Path, data: Source | None, grid: Grid, overrides: Overrides, trust_code: bool
 ) -> Design:
+    earlier = read_record(path) if is_sweep(path) else None
+    former = earlier if earlier and earlier.plain_splits else None  # it began before 0.5.0
     fixed, base = flatten(overrides or {}), draft_of(config, overrides).config
     options, axes = _unfixed(base.sweep, grid_of(grid), {*fixed, *(["data.source"] if data is not None else [])})
     seeds = axes.pop("seed", None) or (options.seeds and range(base.seed, base.seed + options.seeds))
@@ -78,11 +80,8 @@ def make_design(
 
     drafts: dict[str, tuple[Draft, Source]] = {}
     existing = {each.name[-12:]: each.name for kind in ("trials", "refits") for each in entries(path / kind)}
-    earlier = read_record(path) if is_sweep(path) else None
-    begun = (
-        [each for variant in earlier.variants for each in variant.trials] if earlier and earlier.plain_splits else []
-    )
-    former = [(each.overrides, open_run(path / each.folder)) for each in begun if is_run(path / each.folder)]
+    begun = [each for variant in former.variants for each in variant.trials] if former else []
+    former_runs = [(each.overrides, open_run(path / each.folder)) for each in begun if is_run(path / each.folder)]
 
     def trial(variant: Variant, repeat: Mapping[str, int | None], kind: str) -> Trial:
         changes = {**variant.overrides, **repeat}
@@ -90,8 +89,8 @@ def make_design(
             draft, source = located(draft_of(config, fixed | changes), None if "data.source" in changes else data)
         except UserError as error:
             raise UserError(f"{variant.name}: {error}") from error
-        if earlier and earlier.plain_splits:
-            draft = draft.with_values(_as_begun(draft, variant, changes, fixed, earlier, former))
+        if former:
+            draft = draft.with_values(_as_begun(draft, variant, changes, fixed, former, former_runs))
         digest = _identity(draft, variant)
         words = [variant.name, *(f"{key}={value}" for key, value in repeat.items() if value is not None)]
         folder = f"{kind}/" + existing.setdefault(digest, f"{_slug(words)}-{digest}")
@@ -106,8 +105,7 @@ def make_design(
         entry = Entry(name=variant.name, overrides=variant.overrides, trials=trials, finals=finals)
         if (first := distinct.setdefault(trials[0].folder, entry)) is not entry:
             say(f"{variant.name!r} is the same config as {first.name!r}, and is left out.")
-    plain_splits = bool(earlier and earlier.plain_splits)
-    record = Record(metric="", comparable=True, variants=list(distinct.values()), plain_splits=plain_splits)
+    record = Record(metric="", comparable=True, variants=list(distinct.values()), plain_splits=bool(former))
     design = Design(path, record, drafts, trust_code)
     return dataclasses.replace(design, record=_checked(design, options))
 

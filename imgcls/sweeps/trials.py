@@ -1,6 +1,7 @@
 """Run the trials of a sweep in turn. One that fails is recorded, and the others go on."""
 
 import traceback
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from imgcls.fitting.running import run_plan
@@ -11,6 +12,7 @@ from imgcls.runs.run_folder import CALIBRATION, SUMMARY, has_finished, open_run
 from imgcls.runs.sweep_folder import Trial
 from imgcls.runtime import code
 from imgcls.runtime.errors import DivergedError, UserError
+from imgcls.runtime.files import stamp
 from imgcls.runtime.progress import say
 from imgcls.sweeps.design import Design
 
@@ -18,10 +20,24 @@ if TYPE_CHECKING:
     from imgcls.fitting.scores import FromFolds
 
 
-def run_all(design: Design, trials: list[tuple[Trial, str]]) -> None:
-    """`trials` come with their titles. Those that were begun go last, since they may kill this process again."""
-    for trial, title in sorted(trials, key=lambda each: (design.path / each[0].folder).exists()):
-        attempt(design, trial, title)
+def run_part(design: Design, part: int, parts: int) -> bool:
+    """Run this part's share of the trials. Returns whether all have now ended, those of the other parts too."""
+    numbered = list(enumerate(design.trials, 1))
+    others = [trial for position, trial in enumerate(design.trials) if position % parts != part]
+    stale = _retried_failures(design.path, others)
+    # Those that were begun go last, since they may kill this process again.
+    for number, trial in sorted(numbered[part::parts], key=lambda each: (design.path / each[1].folder).exists()):
+        attempt(design, trial, f"Trial {number:,} of {len(numbered):,}")
+    has_ended = sweep_folder.has_ended(design.path, design.record)
+    return has_ended and not (stale and stale & _retried_failures(design.path, others))
+
+
+def _retried_failures(path: Path, trials: list[Trial]) -> set[str]:
+    """Stamps of the notes of failures that their part will try again."""
+    notes = [
+        trial for trial in trials if (note := sweep_folder.note_of(path, "failures", trial)) and not note["diverged"]
+    ]
+    return {stamp(sweep_folder.note_path(path, "failures", trial)) for trial in notes}
 
 
 def attempt(
@@ -36,7 +52,8 @@ def attempt(
         run = open_run(path)
         if not needs_no_fitting(run) or (from_folds and run.config.eval.calibrate and not run.read_bytes(CALIBRATION)):
             (path / SUMMARY).unlink()
-    if _has_ended(design, trial):
+    failure = sweep_folder.note_of(design.path, "failures", trial)
+    if has_finished(path) or (failure and failure["diverged"]):
         return (path / SUMMARY).exists()
     for kind in ("failures", "tests"):  # those of a run that is no longer there
         sweep_folder.note_path(design.path, kind, trial).unlink(missing_ok=True)
@@ -56,8 +73,3 @@ def attempt(
         )
         return False
     return True
-
-
-def _has_ended(design: Design, trial: Trial) -> bool:
-    failure = sweep_folder.note_of(design.path, "failures", trial)
-    return has_finished(design.path / trial.folder) or bool(failure and failure["diverged"])

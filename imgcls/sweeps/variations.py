@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imgcls.config import flatten
-from imgcls.config.loading import parsed
+from imgcls.config.loading import parse, parsed
 from imgcls.config.schema import Sweep
 from imgcls.runtime.errors import UserError, listing
 
@@ -36,7 +36,7 @@ def grid_of(given: Mapping[str, Any] | Iterable[str] | None) -> dict[str, list[A
             lists[key.strip()] = lists.get(key.strip(), []) + _values(text)
     if empty := [key for key, values in lists.items() if not values]:
         raise UserError(f"The grid has no value for {listing(empty)}.")
-    return {key: [parsed({key: value})[key] for value in values] for key, values in lists.items()}
+    return {key: [parse(key, value) for value in values] for key, values in lists.items()}
 
 
 def variants(options: Sweep, grid: Mapping[str, list[Any]], seed: int, repeats: int) -> list[Variant]:
@@ -86,7 +86,7 @@ def _draw(key: str, rule: Any, seed: list[int]) -> Any:
     random = np.random.default_rng(seed)
     match rule:
         case ["choice", *choices] if choices:
-            return parsed({key: choices[random.integers(len(choices))]})[key]
+            return parse(key, choices[random.integers(len(choices))])
         case ["integer", int(low), int(high)] if low <= high:
             return int(random.integers(low, high + 1))
         case ["uniform", int(low) | float(low), int(high) | float(high)] if low < high:
