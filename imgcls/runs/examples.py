@@ -1,7 +1,6 @@
 """Which examples a verb works on: those that a run recorded, or a split of the source that is given."""
 
 import dataclasses
-import functools
 
 import numpy as np
 
@@ -44,35 +43,33 @@ def held_out_split(dataset: Dataset) -> tuple[Dataset, str | None]:
 
 
 def _chosen(model: Model, data: Source | None, wanted: str | None, task: Task | None) -> tuple[str, Dataset]:
-    own_run = model.run if data is None or source_name(data) == model.config.data.source else None
-    return read_as_begun(functools.partial(_chosen_with, model, data, wanted, task), model.config.data, own_run)
-
-
-def _chosen_with(
-    model: Model, data: Source | None, wanted: str | None, task: Task | None, options: Data
-) -> tuple[str, Dataset]:
-    source = options.source if data is None else data
+    run, source = model.run, model.config.data.source if data is None else data
     if source is None:
         why = (
-            f"{model.run.path} was trained on arrays in memory, which it did not keep"
-            if model.run
+            f"{run.path} was trained on arrays in memory, which it did not keep"
+            if run
             else "This model has no data of its own"
         )
         raise UserError(f"{why}. Give the data, with --data SOURCE.")
-    name, recorded = wanted and USUAL.get(wanted.lower(), wanted), model.run.splits if model.run else []
+    name, recorded = wanted and USUAL.get(wanted.lower(), wanted), run.splits if run else []
     if data is None:
         name = name or ("validation" if "test" not in recorded and "validation" in recorded else "test")
         if name in SPLITS and name not in recorded:
             raise UserError(f"The run has no {name} split, only {listing(recorded)}. Give --split or --data.")
-    if name and name not in SPLITS:
-        return name, _checked(_other_part(source, name, options, task), name, options)
-    dataset = open_source(source, options, task)
-    # A split that the source lacks is one that the run made, from this data or from a copy.
-    if model.run and name in recorded and (source_name(source) == options.source or name not in dataset.splits):
-        return name, _recorded(dataset, name, model.run, options)
-    part = name or list(dataset.splits)[-1]
-    name = name or ("all" if part == "train" else part)
-    return name, _checked(_only(dataset, part), name, options)
+    is_own_source = source_name(source) == model.config.data.source
+
+    def read(options: Data) -> tuple[str, Dataset]:
+        if name and name not in SPLITS:
+            return name, _checked(_other_part(source, name, options, task), name, options)
+        dataset = open_source(source, options, task)
+        # A split that the source lacks is one that the run made, from this data or from a copy.
+        if run and name in recorded and (is_own_source or name not in dataset.splits):
+            return name, _recorded(dataset, name, run, options)
+        part = name or list(dataset.splits)[-1]
+        shown = name or ("all" if part == "train" else part)
+        return shown, _checked(_only(dataset, part), shown, options)
+
+    return read_as_begun(read, model.config.data, run if data is None or is_own_source else None)
 
 
 def _only(dataset: Dataset, name: str) -> Dataset:

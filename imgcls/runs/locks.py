@@ -23,24 +23,18 @@ class TakenError(UserError):
     pass
 
 
-def hold(workdir: Path) -> contextlib.AbstractContextManager[None]:
-    return (_lease if cloud.is_remote(workdir) else _lock)(workdir / ".lock")
-
-
-@contextlib.contextmanager
-def _lock(path: Path) -> Iterator[None]:
-    lock = filelock.FileLock(path, blocking=False)  # the system frees it if the process dies
+def hold(workdir: Path) -> contextlib.AbstractContextManager[object]:
+    """For a `with` statement. It raises TakenError if another process holds the workdir."""
+    path = workdir / ".lock"
+    if cloud.is_remote(workdir):
+        return _lease(path)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        workdir.mkdir(parents=True, exist_ok=True)
+        return filelock.FileLock(path, blocking=False).acquire()  # the system frees it if the process dies
     except filelock.Timeout:
         raise _taken(path) from None
     except OSError as error:
-        raise UserError(f"Cannot write to the workdir {path.parent}: {error.strerror}.") from error
-    try:
-        yield
-    finally:
-        lock.release()
+        raise UserError(f"Cannot write to the workdir {workdir}: {error.strerror}.") from error
 
 
 @contextlib.contextmanager

@@ -25,7 +25,7 @@ from imgcls.runtime.files import parse_json, read_json, write_json
 
 FORMAT = 5  # 1 lacks `started_from`. All earlier ones lack later keys and files, which then have their defaults
 SUMMARY, CALIBRATION, OUTCOMES = "summary.json", "calibration.json", "outcomes.json"
-SPEC = "classifier.json"
+CONFIG, SPEC = "config.json", "classifier.json"
 RESULTS = (SUMMARY, CALIBRATION, REFERENCE, OUTCOMES)  # written when the run ends
 REMEDY = "Run the `imgcls train` or `imgcls sweep` command again, which makes it anew."
 LIBRARIES = ("imgcls", "jax", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")
@@ -108,33 +108,38 @@ def is_calibrated(summary: dict[str, Any]) -> bool:
 
 
 def is_run(path: Path) -> bool:
+    return _stored_config(path) is not None
+
+
+def _stored_config(path: Path) -> dict[str, Any] | None:
+    """None if the folder has none, or another library's."""
     try:
-        stored = read_json(path / "config.json") if (path / "config.json").is_file() or (path / SPEC).exists() else None
+        stored = read_json(path / CONFIG) if (path / CONFIG).is_file() or (path / SPEC).exists() else None
     except UserError as error:
         if not (path / SPEC).exists():
             raise
         raise UserError(
-            f"{path / 'config.json'} is missing or damaged. Restore it, or move {path} away to train it anew."
+            f"{path / CONFIG} is missing or damaged. Restore it, or move {path} away to train it anew."
         ) from error
-    return isinstance(stored, dict) and "imgcls" in stored.get("versions", ())
+    return stored if isinstance(stored, dict) and "imgcls" in stored.get("versions", ()) else None
 
 
 def open_run(path: Path) -> Run:
-    if not is_run(path):
+    if not (stored := _stored_config(path)):
         raise UserError(f"{path} is not a run folder of imgcls.")
-    stored = read_json(path / "config.json")
     if stored.pop("format", 0) > FORMAT:
         raise UserError(f"{path} was written by imgcls {stored['versions']['imgcls']}, in a newer format. Upgrade.")
     if "fingerprint" not in stored:
-        raise UserError(f"{path / 'config.json'} is damaged: it has no fingerprint.")
+        raise UserError(f"{path / CONFIG} is damaged: it has no fingerprint.")
     header = stored.pop("fingerprint"), stored.pop("versions"), stored.pop("started_from", None)
     return Run(path, validate(flatten(stored)), *header)
 
 
 def run_in(workdir: Path) -> Run | None:
     """The run that `workdir` holds, or None if it is free. Anything else there is refused."""
-    refuse_unusable(workdir, is_ours=is_run(workdir) or (workdir / "config.json").exists())
-    return open_run(workdir) if (workdir / "config.json").exists() else None
+    has_begun = (workdir / CONFIG).exists() or (workdir / SPEC).exists()
+    refuse_unusable(workdir, is_ours=has_begun)
+    return open_run(workdir) if has_begun else None
 
 
 def refuse_unusable(workdir: Path, is_ours: bool) -> None:
@@ -160,8 +165,7 @@ def is_harmless(key: str) -> bool:
 
 def refuse_changes(run: Run, config: Config, unsettled: Collection[str] = ()) -> None:
     old, new = flatten(run.config.model_dump()), flatten(config.model_dump())
-    new = {key: value for key, value in new.items() if key not in unsettled}
-    changed = [key for key in new if old[key] != new[key] and not is_harmless(key)]
+    changed = [key for key in new if old[key] != new[key] and not is_harmless(key) and key not in unsettled]
     if changed:
         differences = "; ".join(f"{key} was {old[key]!r} and is now {new[key]!r}" for key in changed)
         hint = " To resume, give init as it was: it need not be there still." if changed == ["init"] else ""
@@ -177,7 +181,12 @@ def claim(
     _refuse_disagreement(flatten(config.model_dump()) | {"data.source": content, "init": started_from})
     with contextlib.nullcontext() if cluster.index else locks.hold(workdir):
         if cluster.index == 0:
-            _describe(workdir, config, dataset, {"fingerprint": content, "started_from": started_from})
+            if run := run_in(workdir):  # which may have begun since the plan was made
+                refuse_changes(run, config)
+                refuse_other_data(run, dataset)
+            versions = run.versions if run else {name: version(name) for name in LIBRARIES}
+            header = {"format": FORMAT, "versions": versions, "fingerprint": content, "started_from": started_from}
+            write_json(workdir / CONFIG, header | config.model_dump())
             checksums.write(workdir, contents)
         cluster.gather()
         _await_sight(workdir)
@@ -197,14 +206,6 @@ def _refuse_disagreement(values: dict[str, Any]) -> None:
     first, *others = cluster.gather(values)
     if differing := [key for key in first if any(other[key] != first[key] for other in others)]:
         raise UserError(f"The processes differ in {listing(differing)}. Give all the same config and the same data.")
-
-
-def _describe(workdir: Path, config: Config, dataset: Dataset, header: dict[str, Any]) -> None:
-    if run := run_in(workdir):
-        refuse_changes(run, config)
-        refuse_other_data(run, dataset)
-    versions = run.versions if run else {name: version(name) for name in LIBRARIES}
-    write_json(workdir / "config.json", {"format": FORMAT, "versions": versions} | header | config.model_dump())
 
 
 def split_record(source: Dataset, dataset: Dataset, name: str, options: Data, leaks: np.ndarray | None) -> Any:
