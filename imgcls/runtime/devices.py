@@ -58,11 +58,8 @@ def has_fused_attention() -> bool:
 @contextlib.contextmanager
 def building_for(chosen: Target) -> Iterator[None]:
     """Within it, layers and augmentations take the forms that suit `chosen`, and shardings lie on its mesh."""
-    token = _chosen.set(chosen)
-    try:
+    with _chosen.set(chosen):
         yield
-    finally:
-        _chosen.reset(token)
 
 
 @functools.cache

@@ -86,8 +86,10 @@ def test_own_code_may_have_annotations_that_only_a_type_checker_resolves(tmp_pat
         "import typing\n"
         "if typing.TYPE_CHECKING:\n    from jax import Array\n"
         "def loss(logits: Array, targets: Array) -> Array:\n    return ((logits - targets) ** 2).sum(axis=-1)\n"
+        "def model(images: Array) -> Array:\n    return images.mean(axis=1).reshape(len(images), -1)\n"
     )
-    assert imgcls.train(TINY, "run", arrays(), {"train.loss": "typed.py:loss"})["steps"] == 4
+    keys = {"train.loss": "typed.py:loss", "model.name": "typed.py:model"}
+    assert imgcls.train(TINY, "run", arrays(), keys)["steps"] == 4
 
 
 def test_a_sweep_chooses_by_an_own_evaluator():

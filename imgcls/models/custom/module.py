@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import json
+from annotationlib import Format
 from collections.abc import Collection
 from typing import Any
 
@@ -23,7 +24,8 @@ def call(reference: str, arguments: str, *inputs: Any) -> Array:
     """A function, or a Flax module whose fields are the `arguments`. The last input is `train`."""
     own, fields, (*given, train) = code.find(reference), json.loads(arguments), inputs
     is_module = isinstance(own, type) and issubclass(own, nn.Module)
-    parameters = inspect.signature(own.__call__ if is_module else own).parameters  # type: ignore[operator]
+    function: Any = own.__call__ if is_module else own  # type: ignore[operator]
+    parameters = inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
     keywords = _modes([name for name, each in parameters.items() if each.kind != each.POSITIONAL_ONLY], train)
     following = list(parameters.values())[len(given) + is_module :][:1]  # which is `train` under another name
     if not keywords and any(_is_flag(each) and (is_module or each.name not in fields) for each in following):
