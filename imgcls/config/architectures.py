@@ -58,9 +58,10 @@ def _check_same_shape(wanted: Json, inherited: Json, config: Config) -> None:
         if json.dumps(wanted[key]) != json.dumps(inherited.get(key)) and not (
             key == "block" and is_reference(wanted[key])
         ):
+            advice = f"leave model.{key} unset" if config.model.name == AUTO else f"use --config.model.name={AUTO}"
             raise UserError(
                 f"The config's model has {key} {wanted[key]!r}, but {config.init} has {inherited.get(key)!r}. "
-                f"To take its architecture, use --config.model.name={AUTO} and leave the shape alone."
+                f"Its weights fit only its own shape, so {advice}."
             )
 
 

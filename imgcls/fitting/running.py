@@ -92,8 +92,8 @@ def _announce(plan: Plan) -> None:
     say(f"Data: {dataset.task}, {classes}; {sizes}." if dataset.classes else f"Data: no labels; {sizes}.")
     if groups := near_copies(dataset):
         say(
-            f"Near-copies: {len(groups):,} groups hold {sum(map(len, groups)):,} images, the largest "
-            f"{len(groups[0]):,}. `imgcls inspect` lists them."
+            f"Near-copies: {len(groups):,} {'groups hold' if len(groups) > 1 else 'group holds'} "
+            f"{sum(map(len, groups)):,} images, the largest {len(groups[0]):,}. `imgcls inspect` lists them."
         )
     if both := groups_across_splits(dataset):
         say(f"The splits that were given divide the groups {listing(both, 5)}.")

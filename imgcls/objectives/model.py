@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+from flax.core.tracers import current_trace
 from jax import Array
 
 from imgcls.models.layers import Network, Output
+from imgcls.runtime.errors import UserError
 
 Batch = dict[str, Array]  # `images`, and `targets` if the data has labels
 Measurements = dict[str, Array]  # scalars to log, by name
@@ -28,6 +30,7 @@ class Model:
     loss: Callable[[Array, Array], Array]
     mutable: tuple[str, ...] = ()  # the collections that a pass in training may change
     changes: list[Any] = dataclasses.field(default_factory=list)  # what each such pass made of them
+    trace: Any = dataclasses.field(default_factory=current_trace)
 
     @property
     def params(self) -> Any:
@@ -40,7 +43,7 @@ class Model:
         Args:
           images: normalised floats, `[batch, height, width, channels]`.
           train: whether dropout draws a new mask, and BatchNorm uses and records the batch's statistics.
-            Inside `jax.grad` or `jax.vmap` it must be false.
+            Inside `jax.grad` or `jax.vmap`, a network with BatchNorm needs `train=False`.
           **requests: for intermediates that cost extra, such as a ViT's `attention_maps=True`.
 
         Returns:
@@ -52,5 +55,9 @@ class Model:
         key = jax.random.fold_in(self.key, 1 + len(self.changes)) if self.changes else self.key
         keys = {"dropout": key, "params": jax.random.fold_in(key, 1)}  # Flax draws all other streams from the second
         output, changed = apply(self.variables, images, True, rngs=keys, mutable=self.mutable, **requests)
+        if jax.tree.leaves(changed) and current_trace() != self.trace:
+            raise UserError(
+                "BatchNorm cannot record its statistics inside jax.grad or jax.vmap. Pass train=False there."
+            )
         self.changes.append(changed)
         return output

@@ -19,7 +19,7 @@ from imgcls.data.images import digest
 from imgcls.data.splitting import origin_of
 from imgcls.inference.spec import REFERENCE
 from imgcls.runs import locks
-from imgcls.runtime import checksums, cloud, cluster
+from imgcls.runtime import checksums, cloud, cluster, code
 from imgcls.runtime.errors import UserError, listing
 from imgcls.runtime.files import parse_json, read_json, write_json
 
@@ -169,6 +169,8 @@ def refuse_changes(run: Run, config: Config, unsettled: Collection[str] = ()) ->
     if changed:
         differences = "; ".join(f"{key} was {old[key]!r} and is now {new[key]!r}" for key in changed)
         hint = " To resume, give init as it was: it need not be there still." if changed == ["init"] else ""
+        if any(code.shown(old[key]) == code.shown(new[key]) for key in changed):
+            hint = f" Your code has changed since the run began. To resume, restore it from {run.path / 'code'}."
         raise UserError(f"{run.path} holds a run of another config: {differences}. Choose another workdir.{hint}")
 
 

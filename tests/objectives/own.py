@@ -36,6 +36,14 @@ def imitate(model, batch, key, teacher):
     return model.loss(model(batch["images"]).logits, wanted), {"teacher_top1": agreement}
 
 
+def adversarial(model, batch, key, train=False):
+    def loss(images, train):
+        return model.loss(model(images, train).logits, batch["targets"])
+
+    harder = batch["images"] + 0.1 * jnp.sign(jax.grad(loss)(batch["images"], train))
+    return loss(harder, True), {"clean": loss(batch["images"], True)}
+
+
 def no_measurements(model, batch, key):
     return supervised(model, batch, key)[0]
 

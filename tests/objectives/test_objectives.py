@@ -84,6 +84,13 @@ def test_it_trains_alike_on_several_devices(strategy, use_devices):
     assert_trees_close(alone, run_steps(job_for(keys | {"train.strategy": strategy}))[0][-1], 1e-4)
 
 
+def test_it_may_differentiate_the_model_itself_unless_that_would_record_statistics():
+    _, measured = run_steps(job_for(CNN | objective("adversarial")))
+    assert measured[0]["loss"] > measured[0]["clean"]
+    with pytest.raises(UserError, match="Pass train=False"):
+        job_for(CNN | objective("adversarial") | {"train.objective_arguments": {"train": True}})
+
+
 def test_photos_without_labels_pretrain_a_network_that_is_then_fine_tuned(tmp_path):
     photos = write_images(tmp_path / "photos", *(f"{number}.png" for number in range(16)))
     with pytest.raises(UserError, match=r"label|class"):

@@ -110,7 +110,7 @@ def test_a_model_needs_trust_and_its_unchanged_copy(tmp_path):
     assert (np.asarray(statistics["mean"]) > 4).all()
     imgcls.export("run", "export", trust_code=True)
     (tmp_path / "own.py").write_text(CODE.replace("x + 5", "x + 6"))
-    with pytest.raises(UserError, match="another config"):
+    with pytest.raises(UserError, match=r"another config.*Your code has changed"):
         imgcls.train(TINY | NET, "run", "digits")
     (tmp_path / "own.py").unlink()
     for use in (
