@@ -1,8 +1,7 @@
-"""The difference between two contenders' scores, with its 95% confidence interval."""
+"""The difference between two rows' scores, with its 95% confidence interval."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -13,12 +12,6 @@ COUNTED = ("top1", "exact_match")  # the metrics that are the mean of the exampl
 Noise = tuple[float, int]  # the variance of a mean, and its degrees of freedom
 
 
-class Difference(NamedTuple):
-    mean: float
-    margin: float | None  # None if nothing shows how large the noise is
-    covers_training: bool  # whether it includes what another run would change
-
-
 def same_examples(first: Sequence[Score], second: Sequence[Score]) -> bool:
     ours, theirs = (dict(score.examples for score in scores) for scores in (first, second))
     return ours.keys() == theirs.keys() and all(
@@ -26,14 +19,17 @@ def same_examples(first: Sequence[Score], second: Sequence[Score]) -> bool:
     )
 
 
-def difference(scores: Sequence[Score], baseline: Sequence[Score], metric: str) -> Difference:
-    """Both must be on the same examples."""
+def difference(scores: Sequence[Score], baseline: Sequence[Score], metric: str) -> tuple[float, float | None, bool]:
+    """The mean difference, its margin, and whether that covers what another training run would change.
+
+    Both must be on the same examples. The margin is None if nothing shows how large the noise is.
+    """
     parts = [_means(each, metric, lambda score: score.examples[0]) for each in (scores, baseline)]
     if len(parts[0]) > 1:
         gaps = [parts[0][key] - parts[1][key] for key in parts[0]]
         # Folds share most of their training data, so their scores vary too little (Nadeau and Bengio, 2003).
         variance = float(np.var(gaps, ddof=1)) * (1 / len(gaps) + 1 / (len(gaps) - 1))
-        return Difference(float(np.mean(gaps)), _margin([(variance, len(gaps) - 1)]), True)
+        return float(np.mean(gaps)), _margin([(variance, len(gaps) - 1)]), True
     ours, theirs = (_means(each, metric, lambda score: score.run.config.seed) for each in (scores, baseline))
     samples = [list(ours.values()), list(theirs.values())]
     mean = float(np.mean(samples[0]) - np.mean(samples[1]))
@@ -46,8 +42,8 @@ def difference(scores: Sequence[Score], baseline: Sequence[Score], metric: str) 
         first, second = (np.mean(np.array(side), axis=0) for side in outcomes)
         noises.append(_noise(first - second))
     elif not any(variance > 1e-24 for variance, _ in noises):  # seeds that change nothing say nothing of the noise
-        return Difference(mean, None, False)
-    return Difference(mean, _margin(noises), covers_training)
+        return mean, None, False
+    return mean, _margin(noises), covers_training
 
 
 def _means(scores: Sequence[Score], metric: str, key: Callable[[Score], Hashable]) -> dict[Hashable, float]:

@@ -5,45 +5,48 @@ from pathlib import Path
 from typing import Any
 
 from imgcls.comparison.differences import COUNTED
-from imgcls.comparison.rows import Contender
+from imgcls.comparison.rows import Row
 from imgcls.data.lineage import LEAKED
 from imgcls.runs.sweep_folder import tested_as_winners
 from imgcls.runtime.errors import listing
 
 
-def notes_on(
-    contenders: list[Contender], rows: list[dict[str, Any]], baseline: Contender, split: str, metric: str
-) -> Iterator[str]:
+def notes_on(rows: list[Row], records: list[dict[str, Any]], baseline: Row, split: str, metric: str) -> Iterator[str]:
     """The gravest first."""
     for name in ("validation", "test"):
-        if shares := [row[f"{name}_leaked"] for row in rows if row[f"{name}_leaked"]]:
+        if shares := [record[f"{name}_leaked"] for record in records if record[f"{name}_leaked"]]:
             share = " to ".join(dict.fromkeys(f"{each:.1%}" for each in (min(shares), max(shares))))
             yield f"* Leak: {share} of the {name} images are {LEAKED}, which may flatter these scores."
-    if positives := list(dict.fromkeys(row["positive_class"] for row in rows if row.get("positive_class"))):
+    if positives := list(dict.fromkeys(record["positive_class"] for record in records if record.get("positive_class"))):
         yield f"The positive class is {' or '.join(map(repr, positives))}."
     folds = baseline.runs[0].config.data.folds and split == "validation"
-    if any(row[f"{name}_spread"] is not None for row in rows for name in ("validation", "test")):
+    if any(record[f"{name}_spread"] is not None for record in records for name in ("validation", "test")):
         yield f"Scores are the mean ± the standard deviation over {'folds' if folds else 'seeds'}."
-    if any(row["low"] is not None for row in rows):
+    if any(record["low"] is not None for record in records):
         seeds = ["seeds"] if len(baseline.runs) > 1 else []
         sources = ["folds"] if folds else seeds + (["examples"] if metric in COUNTED else [])
         yield (
             f"Differences are from {baseline.name!r} on {split}, paired over {' and '.join(sources)}. "
             "One whose interval includes 0 is within noise. Each interval stands alone: of twenty, expect one to miss."
         )
-    if apart := [row["name"] for row in rows if row["verdict"].endswith("other examples")]:
+    if apart := [record["name"] for record in records if record["verdict"].endswith("other examples")]:
         yield f"{listing(apart)} and {baseline.name!r} were scored on different examples, and cannot be ranked."
-    if any(row["verdict"].endswith(("unknown", "one run")) for row in rows):
+    if any(record["verdict"].endswith(("unknown", "one run")) for record in records):
         yield "One run does not show how much another would differ. Use --seeds or --folds."
-    for each in (each for each in contenders if each.problems):
+    for each in (each for each in rows if each.problems):
         yield f"{len(each.problems)} of the runs of {each.name!r} gave no score: {each.problems[0]}"
-    for sweep in dict.fromkeys(each.sweep for each in contenders if each.sweep):
-        yield from _about_testing(sweep, [each for each in contenders if each.sweep == sweep and not each.problems])
-    if any(each.sweep for each in contenders):
+    for sweep in dict.fromkeys(each.sweep for each in rows if each.sweep):
+        yield from _about_testing(sweep, [each for each in rows if each.sweep == sweep and not each.problems])
+    if any(each.sweep for each in rows):
         yield "Of trials that share work, such as compiling or searching, the first pays for it in seconds."
+    if (tests := baseline.scores["test"]) and tests[0].subset is not None:
+        yield (
+            f"The runs held out different images. Their test scores are of the {len(tests[0].subset):,} that they "
+            f"share, by {metric}, since a run keeps only which images it got right."
+        )
 
 
-def _about_testing(sweep: Path, variants: list[Contender]) -> Iterator[str]:
+def _about_testing(sweep: Path, variants: list[Row]) -> Iterator[str]:
     tested, winners = [bool(each.scores["test"]) for each in variants], len(tested_as_winners(sweep))
     if sum(tested) > max(winners, 1) or (any(tested) and not winners):
         which = "every variant was" if all(tested) else f"{sum(tested)} variants were"

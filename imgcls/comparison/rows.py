@@ -1,4 +1,4 @@
-"""Finished runs, gathered into the contenders of a comparison: runs that differ only in their seed or fold."""
+"""Finished runs, gathered into the rows of a comparison: runs that differ only in their seed or fold."""
 
 import contextlib
 import dataclasses
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from imgcls.config import flatten
-from imgcls.evaluation.summaries import of_the_positive
+from imgcls.evaluation.summaries import leaked_count, of_the_positive
 from imgcls.runs import sweep_folder
 from imgcls.runs.run_folder import OUTCOMES, SUMMARY, Run, is_run, open_run
 from imgcls.runtime.errors import UserError
@@ -52,7 +52,9 @@ class Score:
 
 
 @dataclasses.dataclass
-class Contender:
+class Row:
+    """One line of the table. It has no runs if none of them finished."""
+
     name: str
     overrides: dict[str, Any] = dataclasses.field(default_factory=dict)  # in its sweep
     runs: list[Run] = dataclasses.field(default_factory=list)
@@ -67,9 +69,26 @@ class Contender:
         self.runs.append(run)
         self.summaries.append(summary)
         for split, scores in self.scores.items():
-            scores += (
-                [Score(run, split, of_the_positive(summary[split]), outcomes.get(split))] if summary[split] else []
-            )
+            if summary[split]:
+                scores.append(Score(run, split, of_the_positive(summary[split]), outcomes.get(split)))
+
+    @property
+    def all_scores(self) -> list[Score]:
+        return self.scores["validation"] + self.scores["test"]
+
+    @property
+    def positive_class(self) -> str | None:
+        return next((score.metrics.get("positive_class") for score in self.all_scores), None)
+
+    def values(self, split: str, metric: str) -> list[Any]:
+        """The metric of each run. It is empty if any run lacks it."""
+        values = [score.metrics.get(metric) for score in self.scores[split]]
+        return [] if None in values else values
+
+    def leaked(self, split: str) -> float:
+        """The share of the scored images that flatter the scores."""
+        metrics = [score.metrics for score in self.scores[split]]
+        return sum(map(leaked_count, metrics)) / sum(each["count"] for each in metrics)
 
 
 def settings(run: Run) -> dict[str, Any]:
@@ -89,9 +108,9 @@ def curves(run: Run) -> list[dict[str, float]]:
     return found
 
 
-def gather(folders: Sequence[PathLike]) -> list[Contender]:
+def gather(folders: Sequence[PathLike]) -> list[Row]:
     """From sweeps, runs, and folders of either."""
-    found: list[Contender] = []
+    found: list[Row] = []
     paths = list(dict.fromkeys(path for given in folders for path in _within(any_path(given))))
     names = [path.name for path in paths]
     for path in paths:
@@ -99,11 +118,11 @@ def gather(folders: Sequence[PathLike]) -> list[Contender]:
         if sweep_folder.is_sweep(path):
             found += _of_sweep(path, f"{name}: " if len(paths) > 1 else "")
         elif not (path / SUMMARY).exists():
-            found.append(Contender(name, problems=["it has not finished"]))
+            found.append(Row(name, problems=["it has not finished"]))
         else:
             run = open_run(path)
             if not (same := next((each for each in found if _repeats(run, each)), None)):
-                found.append(same := Contender(name))
+                found.append(same := Row(name))
             same.add(run)
     if not any(each.runs for each in found):
         raise UserError("There is no finished run to compare.")
@@ -115,36 +134,32 @@ def _within(path: Path) -> list[Path]:
         raise UserError(f"{path} does not exist.")
     if is_run(path) or sweep_folder.is_sweep(path):
         return [path]
-    inside = sorted(
-        each for each in (path.iterdir() if path.is_dir() else ()) if is_run(each) or sweep_folder.is_sweep(each)
-    )
-    if not inside:
+    children = sorted(path.iterdir()) if path.is_dir() else []
+    if not (inside := [each for each in children if is_run(each) or sweep_folder.is_sweep(each)]):
         raise UserError(f"{path} is neither a run nor a sweep, and has none in it.")
     return inside
 
 
-def _repeats(run: Run, contender: Contender) -> bool:
-    if contender.sweep or not contender.runs or settings(run) != settings(contender.runs[0]):
+def _repeats(run: Run, row: Row) -> bool:
+    if row.sweep or not row.runs or settings(run) != settings(row.runs[0]):
         return False
-    same_fold = [each for each in contender.runs if each.config.data.fold == run.config.data.fold]
+    same_fold = [each for each in row.runs if each.config.data.fold == run.config.data.fold]
     return all(each.fingerprint == run.fingerprint and each.config.seed != run.config.seed for each in same_fold)
 
 
-def _of_sweep(path: Path, prefix: str) -> Iterator[Contender]:
+def _of_sweep(path: Path, prefix: str) -> Iterator[Row]:
     record = sweep_folder.read_record(path)
     for variant in record.variants:
-        contender = Contender(prefix + variant.name, variant.overrides, sweep=path, metric=record.metric)
+        row = Row(prefix + variant.name, variant.overrides, sweep=path, metric=record.metric)
         for trial in variant.trials:
             if (path / trial.folder / SUMMARY).exists():
-                contender.add(open_run(path / trial.folder))
+                row.add(open_run(path / trial.folder))
             else:
-                contender.problems.append(
-                    (sweep_folder.note_of(path, "failures", trial) or {}).get("error", "it has not finished")
-                )
+                failure = sweep_folder.note_of(path, "failures", trial) or {}
+                row.problems.append(failure.get("error", "it has not finished"))
         notes = [sweep_folder.note_of(path, "tests", final) for final in variant.finals]
         for final, note in zip(variant.finals, notes, strict=True):
             if note and all(notes) and is_run(path / final.folder):
-                contender.scores["test"].append(
-                    Score(open_run(path / final.folder), "test", of_the_positive(note["metrics"]), note["outcomes"])
-                )
-        yield contender
+                run = open_run(path / final.folder)
+                row.scores["test"].append(Score(run, "test", of_the_positive(note["metrics"]), note["outcomes"]))
+        yield row

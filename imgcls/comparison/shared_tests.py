@@ -1,25 +1,23 @@
 """Score runs that held out different images on the test images that they share."""
 
-import dataclasses
-
 import numpy as np
 
 from imgcls.comparison.differences import COUNTED, same_examples
-from imgcls.comparison.rows import Contender, Score
+from imgcls.comparison.rows import Row, Score
 
 ENOUGH = 100  # shared images, or else half of the smallest test split; fewer are an overlap by chance
 MOST_MENDED = 0.1  # of the shared images, whose labels may differ
 LABELLING_KEYS = {"label_column", "label_columns", "label_separator", "label_pattern"}
 
 
-def narrow_to_shared(contenders: list[Contender], split: str, metric: str | None) -> tuple[str, int] | None:
-    """If they cannot be ranked on `split`, replace their test scores. Gives the metric, and how many images it covers.
+def narrow_to_shared(rows: list[Row], split: str, metric: str | None) -> str | None:
+    """If they cannot be ranked on `split`, replace their test scores. Returns the metric of the new scores.
 
     A run keeps only whether each image was labelled rightly, so the metric is one of COUNTED.
     """
-    whole = [each.scores[split] for each in contenders if not each.problems]
-    tests = [score for each in contenders for score in each.scores["test"]]
-    if all(same_examples(each, whole[0]) for each in whole) or not all(each.scores["test"] for each in contenders):
+    whole = [each.scores[split] for each in rows if not each.problems]
+    tests = [score for each in rows for score in each.scores["test"]]
+    if all(same_examples(each, whole[0]) for each in whole) or not all(each.scores["test"] for each in rows):
         return None
     counted = [name for name in COUNTED if metric in (None, name) and all(name in each.metrics for each in tests)]
     if not counted or any(each.outcomes is None for each in tests):
@@ -27,9 +25,9 @@ def narrow_to_shared(contenders: list[Contender], split: str, metric: str | None
     shared = _shared_images(tests)
     if len(shared) < min(ENOUGH, min(each.metrics["count"] for each in tests) / 2):
         return None
-    for contender in contenders:
-        contender.scores["test"] = [_narrowed(each, shared, counted[0]) for each in contender.scores["test"]]
-    return counted[0], len(shared)
+    for row in rows:
+        row.scores["test"] = [_narrowed(each, shared, counted[0]) for each in row.scores["test"]]
+    return counted[0]
 
 
 def _shared_images(scores: list[Score]) -> np.ndarray:
@@ -60,4 +58,4 @@ def _narrowed(score: Score, shared: np.ndarray, metric: str) -> Score:
         rest = np.array(list(outcomes), int)[~leaks]
         metrics["without_copies"] = {"count": len(rest)} | ({metric: float(rest.mean())} if len(rest) else {})
     metrics |= {name: score.metrics[name] for name in ("positive_class",) if name in score.metrics}
-    return dataclasses.replace(score, metrics=metrics, outcomes=outcomes, subset=shared)
+    return Score(score.run, "test", metrics, outcomes, subset=shared)

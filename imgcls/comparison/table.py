@@ -11,12 +11,16 @@ COLUMNS = ("name", *SPLITS, "difference", "verdict", "runs", "parameters", "flop
 
 
 class Comparison(list[dict[str, Any]]):
-    """Rows that `pandas.DataFrame` takes as they are, with what a reader must know in `notes`."""
+    """Rows that `pandas.DataFrame` takes as they are, with what a reader must know in `notes`.
 
-    def __init__(self, rows: list[dict[str, Any]], varied: list[str], metric: str, notes: list[str]) -> None:
-        super().__init__(rows)
-        self.varied, self.metric, self.notes = varied, metric, notes
-        self.columns: list[str] | None = None  # those that the user has chosen
+    `varied` are the config keys among its columns. `columns` are those that the user has chosen, if any.
+    """
+
+    def __init__(
+        self, records: list[dict[str, Any]], varied: list[str], metric: str, notes: list[str], columns: list[str]
+    ) -> None:
+        super().__init__(records)
+        self.varied, self.metric, self.notes, self.columns = varied, metric, notes, columns
 
     def text(self, width: int = 80) -> str:
         """For a terminal of this many columns."""
@@ -48,7 +52,7 @@ class Comparison(list[dict[str, Any]]):
             each
             for name in dict.fromkeys(self.columns or usual)
             for each in (name, f"{name}_without_copies")  # a leak is shown wherever its score is
-            if each in (self.columns or ()) or any(row.get(each) for row in rows)
+            if each in self.columns or any(row.get(each) for row in rows)
         ]
         return [[heads.get(name, name) for name in names], *([row[name] for name in names] for row in rows)]
 
@@ -61,9 +65,8 @@ class Comparison(list[dict[str, Any]]):
         cells = {key: str(row[key]) for key in ("name", *self.varied, "runs", "verdict")}
         for split in SPLITS:
             share = row[f"{split}_leaked"]
-            cells[split] = " ± ".join(filter(None, map(number, (row[split], row[f"{split}_spread"])))) + "*" * bool(
-                share
-            )
+            mean_and_spread = filter(None, [number(row[split]), number(row[f"{split}_spread"])])
+            cells[split] = " ± ".join(mean_and_spread) + ("*" if share else "")
             cells[f"{split}_without_copies"] = number(row[f"{split}_without_copies"]) or "none left" * (share == 1)
         interval = "" if row["low"] is None else f" ({number(row['low'], '+')} to {number(row['high'], '+')})"
         return cells | {
