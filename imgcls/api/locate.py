@@ -81,16 +81,12 @@ def _save_picture(output: OutputFile, image: Image.Image, result: dict[str, Any]
     small, extent, count = image.convert("RGB"), (0, image.width, image.height, 0), 1 + min(len(maps), MOST_PANELS)
     small.thumbnail((512, 512))
     columns, rows = min(count, COLUMNS), math.ceil(count / COLUMNS)
-    with drawing.figure(3.4 * columns, (3.4 * min(image.height / image.width, 2) + 0.4) * rows, output) as figure:
-        for number in range(count):
-            axes = figure.add_subplot(rows, columns, number + 1)
+    with drawing.sheet(output, rows, columns, 3.4, 3.4 * min(image.height / image.width, 2) + 0.4) as grid:
+        for axes in grid.flat[:count]:
             axes.imshow(small, extent=extent)
-            axes.set_axis_off()
-            if number:
-                heat, (left, top, right, bottom) = maps[number - 1], result["boxes"][number - 1]
-                shade = np.dstack([np.zeros((*heat.shape, 3)), 0.88 * (1 - heat.clip(0, 1))])
-                axes.imshow(shade, extent=extent, interpolation="bilinear")
-                axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color="yellow"))
-                axes.set_title(
-                    f"{drawing.label(result['labels'][number - 1])}: {result['probabilities'][number - 1]:.2f}"
-                )
+        for number, axes in enumerate(grid.flat[1:count]):
+            heat, (left, top, right, bottom) = maps[number], result["boxes"][number]
+            shade = np.dstack([np.zeros((*heat.shape, 3)), 0.88 * (1 - heat.clip(0, 1))])
+            axes.imshow(shade, extent=extent, interpolation="bilinear")
+            axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color="yellow"))
+            axes.set_title(f"{drawing.label(result['labels'][number])}: {result['probabilities'][number]:.2f}")

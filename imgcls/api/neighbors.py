@@ -90,10 +90,7 @@ def _save_sheet(
 ) -> None:
     """A row for each query: itself, and then its neighbours."""
     columns = 1 + min(max(len(each["neighbors"]) for each in results), SHEET_COLUMNS)
-    with drawing.figure(1.7 * columns, 1.9 * len(results), output) as figure:
-        grid = figure.subplots(len(results), columns, squeeze=False)
-        for axes in grid.flat:
-            axes.set_axis_off()
+    with drawing.sheet(output, len(results), columns, 1.7, 1.9) as grid:
         for row, query, result, examples in zip(grid, queries, results, found, strict=False):
             if query is None:
                 row[0].text(0.5, 0.5, f"“{drawing.label(result['text'], 20)}”", ha="center", weight="bold")

@@ -9,7 +9,6 @@ from imgcls.config import Overrides, flatten
 from imgcls.data.sources import Source, source_name
 from imgcls.data.sources.digits import SOURCES
 from imgcls.reports.findings import conclusions
-from imgcls.reports.page import rendered, suspects_csv
 from imgcls.runs.opening import ADJUSTABLE, Model
 from imgcls.runs.sweep_folder import is_sweep
 from imgcls.runs.using import open_for
@@ -46,9 +45,11 @@ def report(
     sweep = any_path(model) if opened.run and is_sweep(any_path(model)) else None
 
     from imgcls.reports.examination import Request, examine
+    from imgcls.reports.page import rendered, suspects_csv
 
-    examination = examine(opened, Request(data, split, other, unknown, samples, training_samples, sweep, trust_code))
-    results, source = examination.results, opened.config.data.source if data is None else source_name(data)
+    request = Request(data, split, other, unknown, samples, training_samples, sweep, trust_code)
+    results, classifier, splits = examine(opened, request)
+    source = opened.config.data.source if data is None else source_name(data)
 
     def concluded(name: Callable[[PathLike], str | None]) -> dict[str, Any]:
         named = shlex.quote((source and name(source)) or "SOURCE")
@@ -57,7 +58,7 @@ def report(
         return conclusions(results, names) | results
 
     if page:
-        text = rendered(examination, concluded(_relative), _short(model), source and _short(source))
+        text = rendered(concluded(_relative), classifier, splits, _short(model), source and _short(source))
         page.write(text.encode(errors="backslashreplace"))
     if sheet:
         sheet.write(suspects_csv(results))

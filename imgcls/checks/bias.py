@@ -3,7 +3,7 @@
 import numpy as np
 
 from imgcls.baselines.search import exact_search
-from imgcls.checks.linear import out_of_fold, reduced
+from imgcls.checks.ridge import linear_out_of_fold
 from imgcls.checks.scored import Result, estimate
 from imgcls.config import Preprocessing
 from imgcls.data.dataset import Split
@@ -30,8 +30,8 @@ def sources_apart(first: tuple[np.ndarray, Split], second: tuple[np.ndarray, Spl
     if len(pairs) < LEAST_OF_A_SOURCE:
         return None
     ours, theirs = random.permutation(pairs)[:MOST_OF_A_SOURCE].T
-    features, is_second = reduced(np.concatenate([first[0][ours], second[0][theirs]])), np.repeat([0, 1], len(ours))
-    guesses = out_of_fold(features, is_second[:, None], np.tile(np.arange(len(ours)) % 5, 2))[:, 0] > 0.5
+    features, is_second = np.concatenate([first[0][ours], second[0][theirs]]), np.repeat([0, 1], len(ours))
+    guesses = linear_out_of_fold(features, is_second, np.tile(np.arange(len(ours)) % 5, 2)) > 0.5
     return estimate(guesses == is_second) | {"chance": 0.5}
 
 

@@ -70,9 +70,9 @@ CORRUPTIONS: dict[str, tuple[Corruption, str, tuple[float, ...]]] = {
 def corrupted(images: np.ndarray, number: int, name: str, amount: float) -> np.ndarray:
     """An image has the same random numbers at every amount."""
     changed = CORRUPTIONS[name][0](images[number], amount, np.random.default_rng(number), images)
-    return (changed if changed.dtype == np.uint8 else changed.round().clip(0, 255).astype(np.uint8)).reshape(
-        images.shape[1:]
-    )
+    if changed.dtype != np.uint8:
+        changed = changed.round().clip(0, 255).astype(np.uint8)
+    return changed.reshape(images.shape[1:])
 
 
 def _warped(image: np.ndarray, degrees: float = 0, factor: float = 1, move: tuple[float, float] = (0, 0)) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array, vstack
 from scipy.special import expit, log_expit, logit, logsumexp
 
-from imgcls.checks.kernel import kernel_out_of_fold
+from imgcls.checks.ridge import kernel_out_of_fold
 from imgcls.checks.scored import Result, row_slices
 from imgcls.data.copies import with_copies
 from imgcls.data.dataset import Dataset, Split
@@ -43,20 +43,20 @@ def suspect_labels(spec: Spec, split: Split, scores: np.ndarray) -> Result | Non
     each label's chance. A multi-label task has one rate for missing labels and one for extra ones, and an example
     counts by its most doubtful label.
     """
-    found = suspects_by_split(spec, [split], [scores])
+    found = suspects_by_split(spec, [(split, scores)])
     return found[0] if found else None
 
 
-def suspects_by_split(spec: Spec, splits: Sequence[Split], scores: Sequence[np.ndarray]) -> list[Result] | None:
+def suspects_by_split(spec: Spec, scored: Sequence[tuple[Split, np.ndarray]]) -> list[Result] | None:
     """As `suspect_labels`, for splits that share one fit. So a small one can be judged too."""
-    labels, multilabel = vstack([split.labels for split in splits], format="csr"), spec.task == "multilabel"
+    labels, multilabel = vstack([split.labels for split, _ in scored], format="csr"), spec.task == "multilabel"
     present = np.flatnonzero(labels.sum(axis=0))
     if labels.shape[0] < LEAST_EXAMPLES or len(present) < (1 if multilabel else 2):
         return None
     parts = [
-        _contest(split.labels[rows], own[rows], present, multilabel)
-        for split, own in zip(splits, scores, strict=True)
-        for rows in row_slices(own)
+        _contest(split.labels[rows], scores[rows], present, multilabel)
+        for split, scores in scored
+        for rows in row_slices(scores)
     ]
     values, given, classes = map(np.concatenate, zip(*(part[:3] for part in parts), strict=True))
     contest = Contest(values, given, classes, parts[0].choices)
@@ -69,14 +69,16 @@ def suspects_by_split(spec: Spec, splits: Sequence[Split], scores: Sequence[np.n
     def described(row: int, identity: str) -> Result:
         given, places = contest.given[row], np.arange(contest.given.shape[1])
         suggested = given ^ (places == odds[row].argmin()) if multilabel else places == 1
-        names = (
-            ", ".join(spec.classes[each].name for each in contest.classes[row, chosen]) for chosen in (given, suggested)
-        )
-        about = dict(zip(("id", "given", "suggested"), (identity, *names), strict=True))
-        return about | {"chance": float(chances[row]), "flagged": bool(flagged[row])}
+        return {
+            "id": identity,
+            "given": ", ".join(spec.classes[number].name for number in contest.classes[row, given]),
+            "suggested": ", ".join(spec.classes[number].name for number in contest.classes[row, suggested]),
+            "chance": float(chances[row]),
+            "flagged": bool(flagged[row]),
+        }
 
     found, start = [], 0
-    for split in splits:
+    for split, _ in scored:
         rows, start = np.arange(start, start + len(split)), start + len(split)
         order = np.lexsort((odds[rows].min(axis=1), ~flagged[rows]))[: max(flagged[rows].sum(), LEAST_LISTED)]
         counts = {"count": len(split), "flagged": int(flagged[rows].sum()), "unjudged": int((~is_judged[rows]).sum())}
@@ -102,14 +104,13 @@ def out_of_fold_scores(spec: Spec, split: Split | Sequence[Split], features: np.
 def _pooled(spec: Spec, splits: Sequence[Split]) -> Split:
     """As one, with the near-copies among them all. Its images cannot be read."""
     identities = np.concatenate([each.identities() for each in splits])
+    groups = [np.full(len(each), "", object) if each.groups is None else each.groups for each in splits]
     pool = Split(
         np.concatenate([each.ids for each in splits]),
         vstack([each.labels for each in splits], format="csr"),
         splits[0].store,
         np.arange(len(identities)),
-        groups=np.concatenate(
-            [np.full(len(each), "", object) if each.groups is None else each.groups for each in splits]
-        ),
+        groups=np.concatenate(groups),
         originals=identities,
         original_signatures=np.concatenate([each.signatures() for each in splits]),
     )

@@ -7,6 +7,7 @@ from scipy.special import logsumexp
 
 from imgcls.checks.scored import Result, Scored, estimate
 from imgcls.inference.decisions import certainty, feature_distances
+from imgcls.inference.spec import Spec
 from imgcls.runtime.errors import UserError
 
 FALSE_REJECTION = 0.05
@@ -28,24 +29,16 @@ def novelty(known: Scored, unknown: Scored, reference: np.ndarray | None = None)
     elif reference is None:
         reference, own = own[: len(own) // 2], own[len(own) // 2 :]
 
-    def energy(scores: np.ndarray) -> np.ndarray:
-        """Of the logits (Liu et al., 2020). A binary task has one, and is sure at both of its ends."""
-        logits = scores.astype(float) * spec.calibration.temperature
-        if spec.task == "multilabel":
-            return -np.logaddexp(0, logits).sum(axis=1)
-        return -logsumexp(logits - logits.mean(axis=1, keepdims=True) if spec.task == "binary" else logits, axis=1)
-
-    signs = {
-        "top_probability": [each.by_rows(lambda scores, _: -certainty(spec.task, scores)) for each in (known, unknown)]
-    }
+    sides = known, unknown
+    signs = {"top_probability": [each.by_rows(lambda scores, _: -certainty(spec.task, scores)) for each in sides]}
     if not spec.family.votes:  # whose votes always sum to 1
-        signs["energy"] = [each.by_rows(lambda scores, _: energy(scores)) for each in (known, unknown)]
+        signs["energy"] = [each.by_rows(lambda scores, _: _energy(spec, scores)) for each in sides]
     if len(reference):
         near = normalize(reference[:MOST_KNOWN].astype(np.float32))
         signs["feature_distance"] = [feature_distances(each[:MOST_KNOWN], near) for each in (own, unknown.features)]
     areas = {
-        name: float(roc_auc_score(np.repeat([0, 1], list(map(len, sides))), np.concatenate(sides)))
-        for name, sides in signs.items()
+        name: float(roc_auc_score(np.repeat([0, 1], list(map(len, values))), np.concatenate(values)))
+        for name, values in signs.items()
     }
     used, rejected = "top_probability" if known.reference is None else "feature_distance", None
     with contextlib.suppress(UserError):
@@ -58,3 +51,11 @@ def novelty(known: Scored, unknown: Scored, reference: np.ndarray | None = None)
         "used": used,
         "rejected": rejected,
     }
+
+
+def _energy(spec: Spec, scores: np.ndarray) -> np.ndarray:
+    """Of the logits (Liu et al., 2020). A binary task has one, and is sure at both of its ends."""
+    logits = scores.astype(float) * spec.calibration.temperature
+    if spec.task == "multilabel":
+        return -np.logaddexp(0, logits).sum(axis=1)
+    return -logsumexp(logits - logits.mean(axis=1, keepdims=True) if spec.task == "binary" else logits, axis=1)

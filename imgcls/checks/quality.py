@@ -51,10 +51,8 @@ def confusions(data: Scored) -> list[Result]:
         rows = np.flatnonzero(data.marks == 0)
         true, predicted = data.truth[rows], data.predicted[rows]
         sureness = data.scores[rows, predicted] - data.scores[rows, true]
-    found = []
-    for (first, second), count in Counter(zip(true.tolist(), predicted.tolist(), strict=True)).most_common(
-        MOST_CONFUSIONS
-    ):
+    counts, found = Counter(zip(true.tolist(), predicted.tolist(), strict=True)), []
+    for (first, second), count in counts.most_common(MOST_CONFUSIONS):
         own = np.flatnonzero((true == first) & (predicted == second))
         ids = data.split.ids[rows[own[np.argsort(-sureness[own], kind="stable")[:EXAMPLES]]]]
         pair = {"true": names[first] if first >= 0 else None, "predicted": names[second] if second >= 0 else None}
@@ -92,12 +90,10 @@ def precision_recall(data: Scored) -> list[Result]:
 def _standard_errors(data: Scored, names: list[str]) -> dict[str, float]:
     """By the bootstrap over examples."""
     count, random = len(data.scores), np.random.default_rng(0)
-    measure = _multilabel_measure(data) if data.spec.task == "multilabel" else _single_label_measure(data)
-    draws = (
-        int(np.clip(RESAMPLED_NUMBERS // data.scores.size, 30, RESAMPLES))
-        if data.spec.task == "multilabel"
-        else RESAMPLES
-    )
+    if data.spec.task == "multilabel":
+        measure, draws = _multilabel_measure(data), int(np.clip(RESAMPLED_NUMBERS // data.scores.size, 30, RESAMPLES))
+    else:
+        measure, draws = _single_label_measure(data), RESAMPLES
     drawn = [measure(random.integers(count, size=count)) for _ in range(draws)]
     return {name: float(np.std([each[name] for each in drawn if each[name] is not None] or [0])) for name in names}
 
@@ -110,10 +106,8 @@ def _single_label_measure(data: Scored) -> Callable[[np.ndarray], Result]:
 
 def _multilabel_measure(data: Scored) -> Callable[[np.ndarray], Result]:
     truth, chosen = data.targets >= 0.5, data.scores >= offsets(data.spec)
-    areas, losses = (
-        _average_precisions(data.scores, truth),
-        ((1 - data.targets) * data.scores - log_expit(data.scores)).sum(1),
-    )
+    areas = _average_precisions(data.scores, truth)
+    losses = ((1 - data.targets) * data.scores - log_expit(data.scores)).sum(axis=1)
 
     def measure(rows: np.ndarray) -> Result:
         weights = np.bincount(rows, minlength=len(truth)).astype(np.float32)
@@ -135,9 +129,8 @@ def _average_precisions(scores: np.ndarray, truth: np.ndarray) -> Callable[[np.n
         positives = np.flatnonzero(present)[np.argsort(-column[present], kind="stable")]
         levels = -column[positives]
         # For each example the first positive that is not above it, and for each positive the last of its ties.
-        classes.append(
-            (positives, np.searchsorted(levels, -column).astype(np.int32), np.searchsorted(levels, levels, "right") - 1)
-        )
+        places, ends = np.searchsorted(levels, -column).astype(np.int32), np.searchsorted(levels, levels, "right") - 1
+        classes.append((positives, places, ends))
 
     def areas(weights: np.ndarray) -> np.ndarray:
         found = np.zeros(len(classes))

@@ -24,19 +24,19 @@ def reliability(data: Scored) -> Result:
     """
     temperature, count = data.spec.calibration.temperature, len(data.scores)
     after, source = np.ones(count), "validation" if temperature != 1 else None
-    before = after * temperature
     if not source and count >= LEAST_FOR_HALVES:
         order, source = np.random.default_rng(0).permutation(count), "halves"
         for half in (0, 1):
             rest = data.take(order[1 - half :: 2][: sample_size(data.scores.shape[1])])
             after[order[half::2]] /= fit_temperature(data.spec.task, rest.scores, rest.targets)
         temperature = float(np.mean(1 / after))
-    sides = {"before": _calibration(data, before), "after": _calibration(data, after) if source else None}
     return {
         "temperature": temperature,
         "fitted_on": source,
         "served": "after" if source == "validation" else "before",
-    } | sides
+        "before": _calibration(data, np.full(count, data.spec.calibration.temperature)),
+        "after": _calibration(data, after) if source else None,
+    }
 
 
 def coverage(data: Scored) -> Result:
@@ -48,10 +48,8 @@ def coverage(data: Scored) -> Result:
     order = np.argsort(-sureness)
     wanted = np.ceil(np.linspace(0.05, 1, 20) * len(order) - 1e-9).astype(int)
     counts = np.unique(np.searchsorted(-sureness[order], -sureness[order][wanted - 1], "right"))
-    return {
-        "answered": (counts / len(order)).tolist(),
-        "mark": (data.marks[order].cumsum()[counts - 1] / counts).tolist(),
-    }
+    marks = data.marks[order].cumsum()[counts - 1] / counts
+    return {"answered": (counts / len(order)).tolist(), "mark": marks.tolist()}
 
 
 def label_sets(data: Scored) -> list[Result]:

@@ -12,11 +12,8 @@ from imgcls.runtime import progress
 
 def robustness(classifier: Classifier, split: Split) -> Result:
     """The marks under each corruption at each of its amounts. `least_drop` is the lower end of the drop's interval."""
-    spec, images, targets = (
-        classifier.spec,
-        prepared_array(split, classifier.spec.preprocessing),
-        split.labels.toarray(),
-    )
+    spec, targets = classifier.spec, split.labels.toarray()
+    images = prepared_array(split, spec.preprocessing)
     clean, found = marks(spec, classifier.scores(images), targets), {}
     with progress.track("Corrupting", len(CORRUPTIONS)) as advance:
         for name, (_, unit, amounts) in CORRUPTIONS.items():
@@ -43,9 +40,8 @@ def shift(data: Scored, other: Scored) -> Result:
             marks(data.spec, np.where(has, each.scores, -np.inf), each.targets * has) for each in (data, other)
         )
     else:
-        labels = [each.truth for each in (data, other)]
-        counts = [np.bincount(each, minlength=len(data.names)) for each in labels]
-        if (comparable := counts[0][labels[1]] > 0).any():
-            weights, theirs = counts[1][labels[0]] / counts[0][labels[0]], theirs[comparable]
+        own_counts, their_counts = (np.bincount(each.truth, minlength=len(data.names)) for each in (data, other))
+        if (comparable := own_counts[other.truth] > 0).any():
+            weights, theirs = their_counts[data.truth] / own_counts[data.truth], theirs[comparable]
     first = share(float(np.average(own, weights=weights)), round(weights.sum() ** 2 / (weights**2).sum()))
     return {"first": first, "second": estimate(theirs), "drop": first["value"] - float(theirs.mean())}

@@ -33,9 +33,7 @@ def regions(classifier: Classifier, split: Split) -> Result:
         "centre_hidden": (np.where(centre, fill, image) for image in images),
         "border_hidden": (np.where(centre, image, fill) for image in images),
         "patches_shuffled": (_shuffled(image, random) for image in images),
-        "corners_swapped": (
-            np.where(corners, images[donor], image) for image, donor in zip(images, donors, strict=True)
-        ),
+        "corners_swapped": (np.where(corners, images[donor], images[own]) for own, donor in enumerate(donors)),
     }
     joined = classifier.scores(itertools.chain(*versions.values()))
     scores = dict(zip(versions, np.split(joined, len(versions)), strict=True))
@@ -57,24 +55,20 @@ def occlusion_maps(classifier: Classifier, split: Split) -> list[Result]:
     """For each image, by how much hiding each part lowers the log odds of the answer (Zeiler and Fergus, 2014)."""
     spec, found = classifier.spec, []
     images = prepared_array(split, spec.preprocessing)
-    cells = [np.arange(side) * CELLS // side for side in images.shape[1:3]]
-    places = list(itertools.product(range(CELLS - 1), repeat=2))
-    masks = [
-        np.outer(*((each - at >= 0) & (each - at <= 1) for each, at in zip(cells, place, strict=True)))
-        for place in places
-    ]
+    covers = np.eye(CELLS - 1, CELLS) + np.eye(CELLS - 1, CELLS, 1)  # [masks along a side, cells]
+    down, across = (covers[:, np.arange(side) * CELLS // side] for side in images.shape[1:3])
+    masks = [np.outer(rows, columns) > 0 for rows, columns in itertools.product(down, across)]
+    shares = covers / covers.sum(axis=0)  # a cell gets the mean over the masks that cover it
     for identity, image in zip(split.ids.tolist(), images, strict=True):
         fill = image.mean(axis=(0, 1)).astype(np.uint8)
         scores = classifier.scores([image, *(np.where(mask[..., None], fill, image) for mask in masks)])
         answer = int((scores[0] - offsets(spec)).argmax())
         others = 0 if spec.task == "multilabel" else logsumexp(np.delete(scores, answer, axis=1), axis=1)
-        odds, sums, counts = scores[:, answer] - others, np.zeros((CELLS, CELLS)), np.zeros((CELLS, CELLS))
-        for (row, column), drop in zip(places, odds[0] - odds[1:], strict=True):
-            sums[row : row + 2, column : column + 2] += drop
-            counts[row : row + 2, column : column + 2] += 1
+        odds = scores[:, answer] - others
+        drops = shares.T @ (odds[0] - odds[1:]).reshape(CELLS - 1, CELLS - 1) @ shares
         about = {"id": identity, "label": spec.classes[answer].name}
         chance = float(probabilities(spec.task, scores[:1])[0, answer])
-        found.append(about | {"probability": chance, "map": (sums / counts).round(4).tolist()})
+        found.append(about | {"probability": chance, "map": drops.round(4).tolist()})
     return found
 
 
@@ -123,9 +117,8 @@ def _donors(targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 def _shuffled(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     tall, wide = (side // PATCHES for side in image.shape[:2])
-    boxes = [
-        np.s_[row * tall : (row + 1) * tall, at * wide : (at + 1) * wide] for row, at in np.ndindex(PATCHES, PATCHES)
-    ]
+    corners = itertools.product(tall * np.arange(PATCHES), wide * np.arange(PATCHES))
+    boxes = [np.s_[top : top + tall, left : left + wide] for top, left in corners]
     changed = image.copy()
     for box, origin in zip(boxes, random.permutation(len(boxes)), strict=True):
         changed[box] = image[boxes[origin]]

@@ -13,6 +13,12 @@ HEADLINES = ("top1", "top5", "balanced_accuracy", "roc_auc", "pr_auc", "map", "e
 OTHERS = ("top2", "top3", "top4", "precision", "recall")  # what is in neither comes from the user's own evaluator
 MOST_CLASSES = 30
 MOST_FINDINGS = 15
+MEMORY_PARTS = {
+    "state": "weights and optimizer",
+    "input": "input",
+    "step": "during a step",
+    "evaluation": "or during evaluation",
+}
 
 
 def text(value: object) -> str:
@@ -29,9 +35,9 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 
 def headline(metrics: Mapping[str, Any]) -> str:
     names = [name for name in HEADLINES if name in metrics and (name != "top5" or len(metrics["class_names"]) > 5)]
-    lines = [f"{text(metrics['split'])} ({metrics['count']:,} images): "]
     names += [name for name, value in metrics.items() if isinstance(value, float) and name not in HEADLINES + OTHERS]
-    lines[0] += ", ".join(f"{text(name)} {text(metrics[name])}" for name in names)
+    figures = ", ".join(f"{text(name)} {text(metrics[name])}" for name in names)
+    lines = [f"{text(metrics['split'])} ({metrics['count']:,} images): {figures}"]
     if "positive_class" in metrics:
         figures = f"precision {text(metrics['precision'])}, recall {text(metrics['recall'])}"
         lines.append(f"  The positive class is {text(repr(metrics['positive_class']))}: {figures}")
@@ -68,14 +74,13 @@ def summary(result: Mapping[str, Any], workdir: str) -> str:
     if result["steps"] == 0:
         origin = result["started_from"] and f", on the features of {text(result['started_from']['model'])}"
         first = f"Made {text(workdir)} in {result['seconds']:,.1f} s{origin or ''}."
-    return "\n".join(
-        [first, *(headline(of_the_positive(result[name])) for name in ("validation", "test") if result[name])]
-    )
+    headlines = [headline(of_the_positive(result[name])) for name in ("validation", "test") if result[name]]
+    return "\n".join([first, *headlines])
 
 
 def needs(result: Mapping[str, Any]) -> str:
     hosts = f" on {result['hosts']:,} hosts" if result["hosts"] > 1 else ""
-    parts = {name: f"{value:.2f} GB" for name, value in result["gigabytes"].items()}
+    memory = [(f"  {words}", f"{result['gigabytes'][part]:.2f} GB") for part, words in MEMORY_PARTS.items()]
     traffic = [
         (f"  {kind}", each["count"], f"{each['megabytes']:,.1f} MB", ", ".join(each["types"]))
         for kind, each in result["collectives"].items()
@@ -85,14 +90,7 @@ def needs(result: Mapping[str, Any]) -> str:
         f"for {result['devices']:,} × {result['device']}{hosts}.",
         f"It {'fits' if result['fits'] else 'does not fit'}: each device needs {result['gigabytes_per_device']:.1f} GB "
         f"of the {result['gigabytes_available']:.1f} GB that JAX takes.",
-        table(
-            [
-                ("  weights and optimizer", parts["state"]),
-                ("  input", parts["input"]),
-                ("  during a step", parts["step"]),
-                ("  or during evaluation", parts["evaluation"]),
-            ]
-        ),
+        table(memory),
         table([("Traffic in a step", "count", "from each device", "as"), *traffic])
         if traffic
         else "There is no traffic between devices.",
@@ -123,10 +121,8 @@ def evaluation(metrics: Mapping[str, Any]) -> str:
 
 def prediction(result: Mapping[str, Any]) -> str:
     pairs = zip(result["labels"], result["probabilities"], strict=True)
-    return f"{text(result['path'])}: " + (
-        ", ".join(f"{text(label)} {share:.3f}" for label, share in pairs)
-        or ("unknown" if result.get("unknown") else "no label")
-    )
+    labels = ", ".join(f"{text(label)} {share:.3f}" for label, share in pairs)
+    return f"{text(result['path'])}: {labels or ('unknown' if result.get('unknown') else 'no label')}"
 
 
 def neighbours(result: Mapping[str, Any]) -> str:
@@ -170,23 +166,21 @@ def inspection(findings: Mapping[str, Any]) -> str:
         lines.append(f"Imbalance: the commonest class has {findings['imbalance']:,.1f} times the images of the rarest")
     lines += [f"Passed over: {text(line)}" for line in findings["passed_over"]]
     lines += map(text, findings["problems"])
-    lines += _near_copies(findings)
+    groups, leaked = findings["near_copies"], findings["copies_of_train"]
+    lines.append(f"Near-copies: {len(groups):,} groups hold {sum(map(len, groups)):,} images")
+    lines += _first_few([f"{len(ids):,} images: {listing(ids, 3)}" for ids in groups])
+    lines += [f"Images of {name} with a copy or a near-copy in train: {count:,}" for name, count in leaked.items()]
     for name in ("unreadable", "duplicates_across_splits", "conflicting_duplicates", "groups_across_splits"):
         if findings[name] is not None:
             found = [entry if isinstance(entry, str) else " = ".join(entry) for entry in findings[name]]
             lines.append(f"{name.replace('_', ' ').capitalize()}: {len(found):,}")
-            lines += [f"  {text(entry)}" for entry in found[:MOST_FINDINGS]]
-            lines += ["  ... (--json has all)"] if len(found) > MOST_FINDINGS else []
+            lines += _first_few(found)
     return "\n".join(lines)
 
 
-def _near_copies(findings: Mapping[str, Any]) -> list[str]:
-    groups = findings["near_copies"]
-    lines = [f"Near-copies: {len(groups):,} groups hold {sum(map(len, groups)):,} images"]
-    lines += [f"  {len(ids):,} images: {text(listing(ids, 3))}" for ids in groups[:MOST_FINDINGS]]
-    lines += ["  ... (--json has all)"] if len(groups) > MOST_FINDINGS else []
-    leaks = findings["copies_of_train"].items()
-    return lines + [f"Images of {name} with a copy or a near-copy in train: {count:,}" for name, count in leaks]
+def _first_few(entries: list[str]) -> list[str]:
+    lines = [f"  {text(entry)}" for entry in entries[:MOST_FINDINGS]]
+    return [*lines, "  ... (--json has all)"] if len(entries) > MOST_FINDINGS else lines
 
 
 def config(resolved: Mapping[str, Any]) -> str:

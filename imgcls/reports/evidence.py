@@ -48,8 +48,8 @@ def second_source(model: Model, source: Source, most: int, lineage: Lineage) -> 
 
     Images that the model was trained on, and their near-copies, are left out.
     """
-    whole = _last_split(model, source, most)
-    (split,), found = whole.splits.values(), matches([entry.key for entry in whole.classes], model.spec.classes)
+    whole, split = last_split(model, source, most)
+    found = matches([entry.key for entry in whole.classes], model.spec.classes)
     has, multilabel = np.array([len(numbers) == 1 for numbers in found], bool), model.spec.task == "multilabel"
     if not (split.labels @ has).any():
         names = listing(entry.name for entry in model.spec.classes)
@@ -59,23 +59,19 @@ def second_source(model: Model, source: Source, most: int, lineage: Lineage) -> 
     labels = (split.labels * has).tocsr()
     labels.eliminate_zeros()
     unseen = ~np.isin(split.identities(), lineage.recognised(whole, model.config.data.near_copies))
-    kept = dataclasses.replace(split, labels=labels).take(
-        np.flatnonzero(unseen & (multilabel | (split.labels @ ~has == 0)))
-    )
+    is_labelled = multilabel | (split.labels @ ~has == 0)
+    kept = dataclasses.replace(split, labels=labels).take(np.flatnonzero(unseen & is_labelled))
     if not len(kept):
         raise UserError("The model was trained on all images of the second source, so they show nothing new.")
     lacking = [entry.name for entry, is_there in zip(whole.classes, has, strict=True) if not is_there]
     return dataclasses.replace(whole, splits={"other": kept}).with_classes(model.spec.classes).splits["other"], lacking
 
 
-def unknown_images(model: Model, source: Source, most: int) -> Split:
-    return next(iter(_last_split(model, source, most).splits.values()))
-
-
-def _last_split(model: Model, source: Source, most: int) -> Dataset:
+def last_split(model: Model, source: Source, most: int) -> tuple[Dataset, Split]:
+    """A checked sample of the source's last split, and a dataset that has nothing else."""
     options = model.adjusted(dict.fromkeys(OWN_SOURCE)).config.data
     dataset = unlabelled(source) or open_source(source, options)
     name, split = list(dataset.splits.items())[-1]
     if not len(checked := check_split(name, split.sample(most), options.skip_unreadable)):
         raise UserError(f"None of the images can be read. {checked.skipped[0]}")
-    return dataclasses.replace(dataset, splits={name: checked})
+    return dataclasses.replace(dataset, splits={name: checked}), checked

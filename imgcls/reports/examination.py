@@ -33,13 +33,6 @@ SAMPLED_SCORES, MOST_OTHER_SCORES, MOST_FEATURES = 2**24, 2**23, 2**27  # number
 MAPS, CURVE_POINTS = 8, 300
 
 
-@dataclasses.dataclass
-class Examination:
-    results: dict[str, Any]  # which JSON can hold
-    classifier: Classifier
-    splits: dict[str, Split]  # `scored`, and `validation` and `train` if they were found
-
-
 class Request(NamedTuple):
     """See `imgcls.report`. `sweep` is the folder of one whose winner the model is."""
 
@@ -53,14 +46,15 @@ class Request(NamedTuple):
     trust_code: bool
 
 
-def examine(model: Model, request: Request) -> Examination:
+def examine(model: Model, request: Request) -> tuple[dict[str, Any], Classifier, dict[str, Split]]:
+    """The results for JSON; the classifier; and the splits `scored` and, if found, `validation` and `train`."""
     model.spec.require_classes()
     name, dataset = examples_to_score(model, request.data, request.split)
     whole, skipped, lineage = dataset.splits[name], dict[str, str](), lineage_of(model, request.trust_code)
     times, classes = min(max(224**2 // math.prod(model.spec.preprocessing.image_size), 1), 10), len(model.spec.classes)
     most = min(SOURCE_SAMPLE * times, MOST_OTHER_SCORES // classes)
     second = None if request.other is None else evidence.second_source(model, request.other, most, lineage)
-    unknown = None if request.unknown is None else evidence.unknown_images(model, request.unknown, most)
+    unknown = None if request.unknown is None else evidence.last_split(model, request.unknown, most)[1]
     train = validation = None
     with _noting(skipped, "training_data"):
         if name == "train":
@@ -113,7 +107,7 @@ def examine(model: Model, request: Request) -> Examination:
     if unknown:
         results["novelty"] = checks.novelty(own, checks.scored(classifier, unknown), reference)
     splits = {"scored": own.split, "validation": validation, "train": train}
-    return Examination(results, classifier, {part: split for part, split in splits.items() if split})
+    return results, classifier, {part: split for part, split in splits.items() if split}
 
 
 def _about(model: Model, name: str, own: Scored, available: int) -> dict[str, Any]:

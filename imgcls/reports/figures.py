@@ -1,7 +1,6 @@
 """The report's charts and pictures, each as a data URI."""
 
 import base64
-import functools
 import io
 from collections.abc import Callable
 from typing import Any
@@ -20,40 +19,31 @@ def data_uri(kind: str, data: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def picture(image: Image.Image | np.ndarray) -> str:
+def picture(pixels: np.ndarray) -> str:
     """Small ones lose nothing, since the page enlarges them."""
-    if isinstance(image, np.ndarray):
-        image = Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
     image.thumbnail((160, 160))
     kind, buffer = "png" if max(image.size) <= 48 else "jpeg", io.BytesIO()
     image.save(buffer, kind, quality=80)
     return data_uri(f"image/{kind}", buffer.getvalue())
 
 
-def overlaid(image: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The image in grey, and red where the `weights`, from 0 to 1 on any grid, are high."""
+def overlaid(image: np.ndarray, grid: list[list[float]]) -> np.ndarray:
+    """The image in grey, and red where the values of `grid` are high."""
+    weights = np.array(grid) / max(np.max(grid), 1e-9)
     smooth = Image.fromarray(weights.astype(np.float32)).resize(image.shape[1::-1], Image.Resampling.BILINEAR)
     cover = 0.75 * np.asarray(smooth).clip(0, 1)[..., None]
     return ((1 - cover) * (60 + 0.7 * image.mean(axis=2, keepdims=True)) + cover * (230, 30, 0)).astype(np.uint8)
 
 
-def _chart(width: float = 4.2, height: float = 3.2) -> Callable[[Callable[..., None]], Callable[..., str]]:
-    """Makes a function that draws on axes into one that gives an SVG."""
-
-    def decorate(draw: Callable[..., None]) -> Callable[..., str]:
-        @functools.wraps(draw)
-        def chart(*arguments: Any) -> str:
-            with drawing.figure(width, height) as figure:
-                draw(figure.subplots(), *arguments)
-                figure.savefig(buffer := io.BytesIO(), format="svg", metadata=dict.fromkeys(SVG_METADATA))
-            return data_uri("image/svg+xml", buffer.getvalue())
-
-        return chart
-
-    return decorate
+def svg(draw: Callable[..., None], *arguments: Any) -> str:
+    """The chart that `draw(axes, *arguments)` makes. `draw` is one of the functions below."""
+    with drawing.figure(4.2, 3.2) as figure:
+        draw(figure.subplots(), *arguments)
+        figure.savefig(buffer := io.BytesIO(), format="svg", metadata=dict.fromkeys(SVG_METADATA))
+    return data_uri("image/svg+xml", buffer.getvalue())
 
 
-@_chart()
 def learning_curves(axes: Any, curves: dict[str, Any], names: list[str]) -> None:
     for name in names:
         words = "training loss" if name == "loss" else name.replace("_", " ").replace("top1", "accuracy")
@@ -62,9 +52,9 @@ def learning_curves(axes: Any, curves: dict[str, Any], names: list[str]) -> None
     axes.legend()
 
 
-@_chart(5.2, 4.8)
 def confusion_matrix(axes: Any, confusion: Any, names: list[str]) -> None:
     """Of many classes, those in the commonest confusions."""
+    axes.figure.set_size_inches(5.2, 4.8)
     sparse = isinstance(confusion, dict) and (confusion["count"], (confusion["true"], confusion["predicted"]))
     matrix = coo_array(sparse, shape=(len(names),) * 2) if sparse else coo_array(np.array(confusion))
     order = np.lexsort((-matrix.data, matrix.row == matrix.col))
@@ -83,8 +73,8 @@ def confusion_matrix(axes: Any, confusion: Any, names: list[str]) -> None:
     axes.invert_yaxis()
 
 
-@_chart(4.6, 4.2)
 def precision_recall(axes: Any, curves: list[dict[str, Any]]) -> None:
+    axes.figure.set_size_inches(4.6, 4.2)
     for curve in curves:
         name = f" {drawing.label(curve['class'], 18)} ({curve['average_precision']:.2f})"
         axes.plot(curve["recall"], curve["precision"], label=name)
@@ -92,7 +82,6 @@ def precision_recall(axes: Any, curves: list[dict[str, Any]]) -> None:
     axes.figure.legend(loc="outside lower center", ncols=2, fontsize=8)
 
 
-@_chart()
 def reliability(axes: Any, found: dict[str, Any]) -> None:
     """A dot's area follows the number of answers in its bin."""
     axes.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
@@ -105,7 +94,6 @@ def reliability(axes: Any, found: dict[str, Any]) -> None:
     axes.legend()
 
 
-@_chart()
 def coverage(axes: Any, found: dict[str, Any], mark: str) -> None:
     axes.plot(found["answered"], found["mark"], marker=".")
     axes.set(xlabel="share answered, surest first", ylabel=mark, xlim=(0, 1.02))

@@ -22,6 +22,8 @@ LEAST_CLASS = 10  # images, to judge a class by
 REPORT = "imgcls report {model}{data} --out report.html"
 ON_NEW_IMAGES = "imgcls report {model} --data NEW_IMAGES --out report.html"
 FINETUNE = "imgcls train finetune --data {source} --workdir NEW_RUN{keys}"
+PROBE = "imgcls train probe --data {source} --workdir NEW_RUN{keys}"
+FIND_COPIES = "imgcls inspect {source} --copies copies.png{keys}"
 
 
 class Finding(NamedTuple):
@@ -42,11 +44,9 @@ def conclusions(results: Results, names: Mapping[str, str]) -> Results:
     kinds = [_size, _leaks, _shortcuts, _positive, _labels, _shift, _groups, _classes, _calibration, _fragility]
     found = [_score(results), *(each for kind in (*kinds, _novelty, _sources, _texture) for each in kind(results))]
     if results["count"] < LEAST_IMAGES:  # then a check that finds nothing has shown nothing
-        sure = ("labels", "near_duplicates")
-        found = [
-            each._replace(status="unjudged") if each.status == "fine" and each.check not in sure else each
-            for each in found
-        ]
+        for number, each in enumerate(found):
+            if each.status == "fine" and each.check not in ("labels", "near_duplicates"):
+                found[number] = each._replace(status="unjudged")
     found[1:] = sorted(found[1:], key=lambda each: ("warning", "unjudged", "fine").index(each.status))
     listed = [
         {"check": each.check, "warning": each.status == "warning", "status": each.status, "text": each.text}
@@ -68,10 +68,8 @@ def _verdict(results: Results, found: list[Finding]) -> dict[str, str]:
     if results["count"] < LEAST_IMAGES:
         return {"status": "unjudged", "text": f"It is too early to say: only {results['count']:,} images were scored."}
     if _may_have_learnt_them(results):
-        return {
-            "status": "unjudged",
-            "text": "It cannot be said: the model may have been trained on these very images.",
-        }
+        text = "It cannot be said: the model may have been trained on these very images."
+        return {"status": "unjudged", "text": text}
     if warnings:
         needs = "One warning needs" if warnings == 1 else f"{warnings:,} warnings need"
         return {"status": "warning", "text": f"Only with care. {needs} your attention.{rest}"}
@@ -88,11 +86,10 @@ def _is_leak(results: Results) -> bool:
     leak, pairs = results["leak"], results["near_duplicates"]
     if results["trained_on"] or (pairs and pairs["count"]) or (leak and not leak["rest"]):
         return True
-    whole, rest = (
-        _headline(results, each)[1]["value"]
-        for each in (results["quality"], leak["rest"] if leak else results["quality"])
-    )
-    return bool(leak) and (whole - rest > LEAST_FLATTERY or leak["count"] > results["count"] / 4)
+    if not leak:
+        return False
+    whole, rest = (_headline(results, each)[1]["value"] for each in (results["quality"], leak["rest"]))
+    return whole - rest > LEAST_FLATTERY or leak["count"] > results["count"] / 4
 
 
 def _score(results: Results) -> Finding:
@@ -109,9 +106,8 @@ def _score(results: Results) -> Finding:
         f"On {images} its {words} is {score['value']:.1%}, and with 95% confidence between {score['low']:.1%} and "
         f"{score['high']:.1%}. Always guessing the {guess} gives {score['trivial']:.1%}."
     )
-    text += (
-        f" With the {leak['count']:,} copies of training images, it seems to be {whole['value']:.1%}." if leak else ""
-    )
+    if leak:
+        text += f" With the {leak['count']:,} copies of training images, it seems to be {whole['value']:.1%}."
     if score["low"] <= score["trivial"]:
         advice, grave = "Try a stronger model, or more images.", "it has not been shown to do better than guessing"
         return Finding("quality", "warning", text, advice, FINETUNE, grave)
@@ -144,9 +140,7 @@ def _leaks(results: Results) -> Iterator[Finding]:
         text = f"{count:,} of the {total:,} scored images are in {where} too, or have a near-copy or their group there."
         advice = "Move them out of the held-out images. This command finds those that lie in one source:"
         grave = "its score is flattered by copies of training images" if count > total / 10 else None
-        yield Finding(
-            "near_duplicates", "warning", text, advice, "imgcls inspect {source} --copies copies.png{keys}", grave
-        )
+        yield Finding("near_duplicates", "warning", text, advice, FIND_COPIES, grave)
     elif count:
         text = f"{count:,} of the scored images look much like training images, and the score holds without them."
         yield Finding("near_duplicates", "fine", text)
@@ -175,19 +169,15 @@ def _shortcuts(results: Results) -> Iterator[Finding]:
         advice = "Unless the subject lies at the edge, add images of each class before other backgrounds."
         yield Finding("regions", "warning", f"It relies on the border or the background: {text}.", advice)
     else:
-        yield Finding(
-            "regions",
-            "fine" if found["clean"]["count"] >= LEAST_IMAGES else "unjudged",
-            "There is no sign that it relies on the corners or the border.",
-        )
+        text = "There is no sign that it relies on the corners or the border."
+        yield Finding("regions", "fine" if found["clean"]["count"] >= LEAST_IMAGES else "unjudged", text)
 
 
 def _texture(results: Results) -> Iterator[Finding]:
     if (bias := results["shape_bias"]) and bias["high"] < 0.5:
         text = f"It goes by texture: against it, shape decides only {bias['value']:.0%} of cases."
-        yield Finding(
-            "shape_bias", "warning", text, "If shape should decide, add images of each shape in other textures."
-        )
+        advice = "If shape should decide, add images of each shape in other textures."
+        yield Finding("shape_bias", "warning", text, advice)
 
 
 def _positive(results: Results) -> Iterator[Finding]:
@@ -195,17 +185,15 @@ def _positive(results: Results) -> Iterator[Finding]:
     if not (name := quality.get("positive_class")):
         return
     (_, false_alarms), (missed, hits) = quality["confusion"]
-    text = (
-        f"The positive class is “{name}”. It finds {hits:,} of {hits + missed:,}, with {false_alarms:,} false alarms."
-    )
+    counts = f"It finds {hits:,} of {hits + missed:,}, with {false_alarms:,} false alarms."
+    text = f"The positive class is “{name}”. {counts}"
     if missed > hits:
         advice = "A lower threshold finds more, with more false alarms. To have one fitted:"
         command = f"{FINETUNE} --config.eval.min_recall=0.9"
         yield Finding("quality", "warning", text, advice, command, f"it misses most images of “{name}”")
     elif hits + missed < LEAST_CLASS:
-        yield Finding(
-            "quality", "unjudged", text, f"That is too few to judge by. Score more of “{name}”.", ON_NEW_IMAGES
-        )
+        advice = f"That is too few to judge by. Score more of “{name}”."
+        yield Finding("quality", "unjudged", text, advice, ON_NEW_IMAGES)
     else:
         yield Finding("quality", "fine", text)
 
@@ -233,8 +221,7 @@ def _labels(results: Results) -> Iterator[Finding]:
         is_weak = any(each and each["too_weak"] for each in results["labels"].values())
         why = ": either many are wrong, or the model is too weak to tell" * is_weak
         advice = "A probe of published weights is a good judge. Train one, and report on it:"
-        command = "imgcls train probe --data {source} --workdir NEW_RUN{keys}"
-        yield Finding("labels", "unjudged", f"The {_joined(rest)} labels could not be judged{why}.", advice, command)
+        yield Finding("labels", "unjudged", f"The {_joined(rest)} labels could not be judged{why}.", advice, PROBE)
 
 
 def _joined(words: list[str]) -> str:
@@ -254,15 +241,13 @@ def _shift(results: Results) -> Iterator[Finding]:
     if falls:
         yield Finding("shift", "warning", text, "Add images like those to the data, and train again.", FINETUNE)
     else:
-        yield Finding(
-            "shift", "unjudged" if found["drop"] > LEAST_GAP or second["count"] < LEAST_IMAGES else "fine", text
-        )
+        is_unsure = found["drop"] > LEAST_GAP or second["count"] < LEAST_IMAGES
+        yield Finding("shift", "unjudged" if is_unsure else "fine", text)
 
 
 def _groups(results: Results) -> Iterator[Finding]:
-    worse = [
-        (column["column"], group) for column in results["groups"] for group in column["groups"] if group["is_worse"]
-    ]
+    groups = [(column["column"], group) for column in results["groups"] for group in column["groups"]]
+    worse = [(name, group) for name, group in groups if group["is_worse"]]
     if worse := [(name, group) for name, group in worse if group["others"] - group["value"] > LEAST_GAP]:
         name, group = min(worse, key=lambda each: each[1]["high"])
         text = f"Where “{name}” is “{group['group']}”, its {mark_name(results)} is {group['value']:.1%}"
@@ -286,11 +271,8 @@ def _classes(results: Results) -> Iterator[Finding]:
 
 
 def _calibration(results: Results) -> Iterator[Finding]:
-    found = results["reliability"]
-    served, advice = (
-        found[found["served"]],
-        "Do not quote them as chances. More validation images calibrate them better:",
-    )
+    served = results["reliability"][results["reliability"]["served"]]
+    advice = "Do not quote them as chances. More validation images calibrate them better:"
     text = f"it is {served['confidence']:.0%} sure on average, and right {served['accuracy']:.0%} of the time"
     unlikely, command = served["overlooked"], f"{FINETUNE} --config.data.validation=0.2"
     if served["ece"] > max(MOST_ECE, served["ece_by_chance"]):
@@ -309,28 +291,23 @@ def _calibration(results: Results) -> Iterator[Finding]:
 
 
 def _fragility(results: Results) -> Iterator[Finding]:
-    found, clean = results["robustness"], results["robustness"]["clean"]
-    mild = dict(
-        sorted(
-            ((name, each["levels"][0]) for name, each in found["corruptions"].items()),
-            key=lambda each: each[1]["value"],
-        )
-    )
-    if hurt := [name for name in mild if mild[name]["least_drop"] > MOST_DROP]:
+    clean = results["robustness"]["clean"]
+    mild = {name: each["levels"][0] for name, each in results["robustness"]["corruptions"].items()}
+    worst_first = sorted(mild, key=lambda name: mild[name]["value"])
+    if hurt := [name for name in worst_first if mild[name]["least_drop"] > MOST_DROP]:
         falls = ", ".join(f"{mild[name]['value']:.0%} under {name}" for name in hurt[:3])
         text = f"Slight changes hurt it: from {clean['value']:.0%} it falls to {falls}."
         advice = "If its images will vary so, train with stronger augmentation:"
         yield Finding("robustness", "warning", text, advice, f"{FINETUNE} --config.augment.randaugment=2,10")
         return
-    worst = next(iter(mild))
+    worst = worst_first[0]
     text = f"under the worst, {worst}, it goes from {clean['value']:.0%} to {mild[worst]['value']:.0%}"
     is_tested = clean["count"] >= LEAST_IMAGES and clean["low"] > results["regions"]["trivial"]
     if is_tested and clean["value"] - mild[worst]["value"] <= MOST_DROP:
         yield Finding("robustness", "fine", f"Slight changes do not hurt it much: {text}.")
     else:
-        yield Finding(
-            "robustness", "unjudged", f"{clean['count']:,} images do not show whether slight changes hurt it: {text}."
-        )
+        text = f"{clean['count']:,} images do not show whether slight changes hurt it: {text}."
+        yield Finding("robustness", "unjudged", text)
 
 
 def _novelty(results: Results) -> Iterator[Finding]:

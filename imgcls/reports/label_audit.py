@@ -19,6 +19,7 @@ from imgcls.runs.lineage import lineage_of, origin_model
 from imgcls.runs.opening import Model, model_of
 from imgcls.runs.run_folder import open_run
 
+Part = tuple[Split, np.ndarray]  # examples, with a row of scores or of features for each
 Judged = dict[str, dict[str, Any] | str]  # by split, its result, or why it has none
 
 BY_FEATURES = "a kernel regression, out of fold, on features that never saw these labels"
@@ -35,29 +36,24 @@ class Audit:
 
     def judged(self, own: Scored, validation: Split | None, train: Split | None) -> Judged:
         """Under `scored`, and `validation` and `train` if they are given."""
-        spec, held_out = own.spec, {"scored": own.split} | ({"validation": validation} if validation else {})
-        is_pooled = train and not self.model.is_published and _never_learnt(self.lineage, train, *held_out.values())
-        if is_pooled or spec.family.votes:  # whose few votes say too little about how sure it is
-            splits = (
-                held_out | {"scored": own.split.take(own.featured)} | ({"train": train} if train and is_pooled else {})
-            )
-            features = [
-                own.features if name == "scored" else features_of(self.classifier, splits[name]) for name in splits
-            ]
-            found = self._by_features(splits, features, self.lineage)
+        held_out = [own.split, validation] if validation else [own.split]
+        is_pooled = train and not self.model.is_published and _never_learnt(self.lineage, train, *held_out)
+        if is_pooled or own.spec.family.votes:  # whose few votes say too little about how sure it is
+            others = {"validation": validation, "train": train if is_pooled else None}
+            parts = {name: (split, features_of(self.classifier, split)) for name, split in others.items() if split}
+            found = self._by_features({"scored": (own.split.take(own.featured), own.features)} | parts, self.lineage)
         else:
-            scores = [
-                own.scores,
-                *([np.concatenate(list(scores_of(self.classifier, validation)))] if validation else []),
-            ]
-            found = _suspects(spec, *_unseen(self.lineage, held_out, scores), "the model's scores")
+            parts = {"scored": _unseen(self.lineage, own.split, own.scores)}
+            if validation:
+                parts["validation"] = _unseen(self.lineage, validation, _scores(self.classifier, validation))
+            found = _suspects(own.spec, parts, "the model's scores")
         return found | self._training_labels(train) if train and not is_pooled else found
 
     def _training_labels(self, train: Split) -> Judged:
         if self.sweep and (scores := _fold_scores(self.sweep, train)) is not None:
             held = np.flatnonzero(~np.isnan(scores[:, 0]))  # no fold holds out what `init` has learnt
-            splits, judge = {"train": train.take(held)}, "the sweep's runs, out of fold"
-            return _suspects(self.classifier.spec, splits, [scores[held]], judge)
+            parts = {"train": (train.take(held), scores[held])}
+            return _suspects(self.classifier.spec, parts, "the sweep's runs, out of fold")
         if self.model.is_published:
             return {"train": "This model knows these classes, so it may have been trained on these very images."}
         origin = origin_model(self.model.run, self.trust_code) if self.model.run else None
@@ -68,40 +64,38 @@ class Audit:
             "architecture": origin.spec.resizable_architecture,
         }
         encoder = dataclasses.replace(origin, spec=origin.spec.model_copy(update=resized)).classifier()
-        return self._by_features({"train": train}, [features_of(encoder, train)], lineage)
+        return self._by_features({"train": (train, features_of(encoder, train))}, lineage)
 
-    def _by_features(self, splits: dict[str, Split], features: list[np.ndarray], lineage: Lineage) -> Judged:
-        splits, features = _unseen(lineage.of_features(), splits, features)
-        if "train" in splits and "scored" in splits:  # an image that is in both is judged once
-            once, rows = _unseen(
-                Lineage.of_digests(splits["train"].identities()), {"scored": splits["scored"]}, features[:1]
-            )
-            splits, features = splits | once, rows + features[1:]
-        scores = out_of_fold_scores(self.classifier.spec, list(splits.values()), np.concatenate(features))
-        if scores is None:
-            return dict.fromkeys(splits, TOO_FEW)
-        return _suspects(
-            self.classifier.spec, splits, np.split(scores, np.cumsum(list(map(len, features)))[:-1]), BY_FEATURES
-        )
+    def _by_features(self, parts: dict[str, Part], lineage: Lineage) -> Judged:
+        parts = {name: _unseen(lineage.of_features(), *part) for name, part in parts.items()}
+        if "train" in parts and "scored" in parts:  # an image that is in both is judged once
+            parts["scored"] = _unseen(Lineage.of_digests(parts["train"][0].identities()), *parts["scored"])
+        splits, features = zip(*parts.values(), strict=True)
+        if (scores := out_of_fold_scores(self.classifier.spec, splits, np.concatenate(features))) is None:
+            return dict.fromkeys(parts, TOO_FEW)
+        by_split = zip(splits, np.split(scores, np.cumsum(list(map(len, splits)))[:-1]), strict=True)
+        return _suspects(self.classifier.spec, dict(zip(parts, by_split, strict=True)), BY_FEATURES)
 
 
 def _never_learnt(lineage: Lineage, *splits: Split) -> bool:
     return lineage.complete and not any(lineage.of_features().has(split).any() for split in splits)
 
 
-def _unseen(lineage: Lineage, splits: dict[str, Split], values: list[np.ndarray]) -> tuple[dict[str, Split], list[Any]]:
-    """The examples that are not in the lineage, with their rows of `values`."""
-    kept = [np.flatnonzero(~lineage.has(split)) for split in splits.values()]
-    parts = {name: split.take(rows) for (name, split), rows in zip(splits.items(), kept, strict=True)}
-    return parts, [own if len(rows) == len(own) else own[rows] for own, rows in zip(values, kept, strict=True)]
+def _unseen(lineage: Lineage, split: Split, values: np.ndarray) -> Part:
+    """The examples that are not in the lineage. If that is all of them, `values` is not copied."""
+    kept = np.flatnonzero(~lineage.has(split))
+    return (split, values) if len(kept) == len(split) else (split.take(kept), values[kept])
 
 
-def _suspects(spec: Spec, splits: dict[str, Split], scores: list[np.ndarray], judge: str) -> Judged:
-    if not (found := suspects_by_split(spec, list(splits.values()), scores)):
-        return dict.fromkeys(splits, TOO_FEW)
-    return {
-        name: {"judge": judge} | each if each["count"] else TOO_FEW for name, each in zip(splits, found, strict=True)
-    }
+def _scores(classifier: Classifier, split: Split) -> np.ndarray:
+    return np.concatenate(list(scores_of(classifier, split)))
+
+
+def _suspects(spec: Spec, parts: dict[str, Part], judge: str) -> Judged:
+    if not (found := suspects_by_split(spec, list(parts.values()))):
+        return dict.fromkeys(parts, TOO_FEW)
+    named = zip(parts, found, strict=True)
+    return {name: {"judge": judge} | each if each["count"] else TOO_FEW for name, each in named}
 
 
 def _fold_scores(sweep: Path, train: Split) -> np.ndarray | None:
@@ -114,5 +108,5 @@ def _fold_scores(sweep: Path, train: Split) -> np.ndarray | None:
         run = open_run(sweep / trial.folder)
         held = np.flatnonzero(np.isin(train.identities(), run.digests("validation")))
         if len(held):
-            scores[held] = np.concatenate(list(scores_of(model_of(run).classifier(), train.take(held))))
+            scores[held] = _scores(model_of(run).classifier(), train.take(held))
     return scores

@@ -1,15 +1,18 @@
 """The report's page, and its list of suspect labels."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import jinja2
 import numpy as np
 
+from imgcls.checks import class_templates
+from imgcls.data.dataset import Split
+from imgcls.data.preprocessing import prepared_array
+from imgcls.inference.classifier import Classifier
+from imgcls.reports import figures
 from imgcls.reports.findings import mark_name
 from imgcls.visualize import drawing, tables
-
-if TYPE_CHECKING:
-    from imgcls.reports.examination import Examination
 
 MOST_CLASSES, MOST_CELL = 1000, 300  # rows of a table; characters of a user's text
 SUSPECT_COLUMNS = ("id", "given", "suggested", "chance", "flagged")
@@ -26,28 +29,13 @@ def suspects_csv(results: dict[str, Any], most: int | None = None) -> bytes:
     return tables.as_csv([("split", *SUSPECT_COLUMNS), *rows]).encode("utf-8-sig", "backslashreplace")
 
 
-def rendered(examination: Examination, results: dict[str, Any], model: str, source: str | None) -> str:
-    import jinja2
-
-    from imgcls.checks import class_templates
-    from imgcls.data.preprocessing import prepared_array
-    from imgcls.reports import figures
-
-    splits, pixels = examination.splits, examination.classifier.spec.preprocessing
-    positions = {
-        name: {each: number for number, each in enumerate(split.ids.tolist())} for name, split in splits.items()
-    }
-
-    def as_seen(identity: str, name: str = "scored") -> np.ndarray:
-        return prepared_array(splits[name].take(np.array([positions[name][identity]])), pixels)[0]
-
-    def thumbnail(identity: str, name: str = "scored") -> str:
-        return figures.picture(as_seen(identity, name))
-
-    def occlusion(found: dict[str, Any]) -> list[str]:
-        image = as_seen(found["id"])
-        weights = np.array(found["map"]) / max(np.max(found["map"]), 1e-9)
-        return [figures.picture(image), figures.picture(figures.overlaid(image, weights))]
+def rendered(
+    results: dict[str, Any], classifier: Classifier, splits: dict[str, Split], model: str, source: str | None
+) -> str:
+    def pixels(identity: str, name: str = "scored") -> np.ndarray:
+        """An image as the model sees it."""
+        example = splits[name].take(np.flatnonzero(splits[name].ids == identity))
+        return prepared_array(example, classifier.spec.preprocessing)[-1]
 
     columns = results["quality"]["per_class"]
     classes = [
@@ -72,9 +60,8 @@ def rendered(examination: Examination, results: dict[str, Any], model: str, sour
         source=source,
         mark_name=mark_name(results),
         classes=sorted(classes, key=lambda row: row["f1"])[:MOST_CLASSES],
-        templates=class_templates(examination.classifier),
+        templates=class_templates(classifier),
         suspects_uri=figures.data_uri("text/csv", suspects_csv(results, MOST_IN_THE_PAGE)),
         figures=figures,
-        thumbnail=thumbnail,
-        occlusion=occlusion,
+        pixels=pixels,
     )

@@ -26,10 +26,7 @@ def save_copies(output: OutputFile, dataset: Dataset, bit_depth: int | None) -> 
         for position, name in enumerate(split.ids.tolist())
         if name in shown
     }
-    with drawing.figure(1.7 * len(groups[0]), 1.6 * len(groups), output) as figure:
-        grid = figure.subplots(len(groups), len(groups[0]), squeeze=False)
-        for axes in grid.flat:
-            axes.set_axis_off()
+    with drawing.sheet(output, len(groups), len(groups[0]), 1.7, 1.6) as grid:
         for row, ids in zip(grid, groups, strict=True):
             for axes, name in zip(row, ids, strict=False):
                 drawing.show(axes, drawing.thumbnail_of(*places[name], SIDE, bit_depth), [name])

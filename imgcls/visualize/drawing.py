@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
@@ -39,6 +39,16 @@ def figure(width: float, height: float, output: OutputFile | None = None) -> Ite
         if output:
             with output.writing() as partial:
                 made.savefig(partial, dpi=110)
+
+
+@contextlib.contextmanager
+def sheet(output: OutputFile, rows: int, columns: int, width: float, height: float) -> Iterator[Any]:
+    """A grid `[rows, columns]` of blank axes, each of this size in inches. It is saved when the block ends."""
+    with figure(width * columns, height * rows, output) as made:
+        grid = made.subplots(rows, columns, squeeze=False)
+        for axes in grid.flat:
+            axes.set_axis_off()
+        yield grid
 
 
 def label(text: object, most: int = 32) -> str:

@@ -31,12 +31,11 @@ def save_samples(output: OutputFile, split: Split, names: list[str], config: Con
     images, targets = jax.device_get(augment(jax.random.key(config.seed), batch.images, targets))
     images = (images * np.array(pixels.deviation) + pixels.mean).clip(0, 1)
 
-    rows, (height, width) = COUNT // COLUMNS, pixels.image_size
-    with drawing.figure(1.6 * COLUMNS, (1.6 * min(height / width, 3) + 0.4) * rows, output) as figure:
-        for axes, image, target in zip(figure.subplots(rows, COLUMNS).flat, images, targets, strict=False):
+    height, width = pixels.image_size
+    with drawing.sheet(output, COUNT // COLUMNS, COLUMNS, 1.6, 1.6 * min(height / width, 3) + 0.4) as grid:
+        for axes, image, target in zip(grid.flat, images, targets, strict=False):
             axes.imshow(image, cmap="gray", vmin=0, vmax=1, interpolation="nearest" if height < 64 else "auto")
             axes.set_title(_caption(target, names), fontsize=8)
-            axes.set_axis_off()
 
 
 def _caption(target: np.ndarray, names: list[str]) -> str:
