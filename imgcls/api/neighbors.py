@@ -1,5 +1,6 @@
 """The verb `neighbors`, and its contact sheet."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from imgcls.runtime.files import PathLike
 from imgcls.runtime.outputs import OutputFile, output_file
 from imgcls.visualize import drawing
 
-SHEET_ROWS, SHEET_COLUMNS, SIDE = 24, 12, 160
+SHEET_ROWS, SHEET_COLUMNS = 24, 12
 
 
 def neighbors(
@@ -39,10 +40,11 @@ def neighbors(
     if top < 1:
         raise UserError(f"top must be at least 1, not {top}.")
     opened, images = open_for(model, data, overrides, trust_code), None if images is None else listed_inputs(images)
-    sheet = output_file(out, [".png"], [opened.config.data.source if data is None else data], overwrite)
-    if data is None and not opened.config.data.source:
+    source = (opened.config.data.source or None) if data is None else data
+    sheet = output_file(out, [".png"], [source], overwrite)
+    if source is None:
         raise UserError("This model has no data of its own. Give the examples to search, with --data SOURCE.")
-    dataset = examples_to_embed(opened, opened.config.data.source or "" if data is None else data, split)
+    dataset = examples_to_embed(opened, source, split)
     if sheet:
         sheet.spare([*(each for each in images or () if isinstance(each, str)), *image_files(dataset)])
     captions = searching.captions_of(dataset, opened.config.data)
@@ -53,7 +55,7 @@ def neighbors(
         classifier, queries = classifier_for(opened, dataset), []
         bit_depth = classifier.spec.preprocessing.bit_depth
 
-        def pixels() -> Any:
+        def pixels() -> Iterator[np.ndarray]:
             for path, image in prepared_inputs(images, classifier.spec.preprocessing, classifier.skip_unreadable):
                 queries.append((path, image if len(queries) < SHEET_ROWS else None))
                 yield image
@@ -97,8 +99,8 @@ def _save_sheet(
             else:
                 raw = Path(result["path"]).read_bytes() if result["path"] else query
                 name = Path(result["path"] or "query").name
-                drawing.show(row[0], drawing.thumbnail(raw, SIDE, bit_depth), [name], "bold")
+                drawing.show(row[0], drawing.thumbnail(raw, bit_depth), [name], "bold")
             for axes, about, example in zip(row[1:], result["neighbors"], examples, strict=False):
                 (value,) = example.measure.values()
                 lines = [", ".join(about["labels"]) or about["id"], about["caption"] or f"{value:.4g}"]
-                drawing.show(axes, drawing.thumbnail_of(example.split, example.position, SIDE, bit_depth), lines)
+                drawing.show(axes, drawing.thumbnail_of(example.split, example.position, bit_depth), lines)

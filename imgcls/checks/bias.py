@@ -13,7 +13,7 @@ MOST_OF_A_SOURCE, LEAST_OF_A_SOURCE = 1000, 20
 THUMBNAIL = 16
 # A copy correlates closely, and is several times nearer than the images that merely look alike.
 LEAST_CORRELATION, NEARER, LOOKALIKE = 0.95, 4, 30  # the last is a rank among the neighbours
-MOST_PAIRS = 1000
+MOST_SEARCHED, MOST_PAIRS = 50_000, 1000
 
 
 def sources_apart(first: tuple[np.ndarray, Split], second: tuple[np.ndarray, Split]) -> Result | None:
@@ -35,9 +35,9 @@ def sources_apart(first: tuple[np.ndarray, Split], second: tuple[np.ndarray, Spl
     return estimate(guesses == is_second) | {"chance": 0.5}
 
 
-def near_duplicates(split: Split, train: Split, bit_depth: int | None = None, most: int = 50_000) -> Result:
+def near_duplicates(split: Split, train: Split, bit_depth: int | None = None) -> Result:
     """The examples that are in `train` too: byte for byte, or as a resized or recompressed copy of a sample of it."""
-    sample = train.sample(most)
+    sample = train.sample(MOST_SEARCHED)
     ours, theirs = _thumbnails(split, bit_depth), _thumbnails(sample, bit_depth)
     lengths, places = exact_search(theirs, "cosine")(ours, int(np.clip(len(sample) // 20, 5, LOOKALIKE)))
     stands_out = lengths[:, 0] * NEARER**2 < lengths[:, -1]  # since one less the cosine is a squared distance

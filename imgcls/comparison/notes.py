@@ -33,11 +33,11 @@ def notes_on(rows: list[Row], records: list[dict[str, Any]], baseline: Row, spli
         yield f"{listing(apart)} and {baseline.name!r} were scored on different examples, and cannot be ranked."
     if any(record["verdict"].endswith(("unknown", "one run")) for record in records):
         yield "One run does not show how much another would differ. Use --seeds or --folds."
-    for each in (each for each in rows if each.problems):
-        yield f"{len(each.problems)} of the runs of {each.name!r} gave no score: {each.problems[0]}"
-    for sweep in dict.fromkeys(each.sweep for each in rows if each.sweep):
-        yield from _about_testing(sweep, [each for each in rows if each.sweep == sweep and not each.problems])
-    if any(each.sweep for each in rows):
+    for row in (row for row in rows if row.problems):
+        yield f"{len(row.problems)} of the runs of {row.name!r} gave no score: {row.problems[0]}"
+    for sweep in dict.fromkeys(row.sweep for row in rows if row.sweep):
+        yield from _about_testing(sweep, [row for row in rows if row.sweep == sweep and not row.problems])
+    if any(row.sweep for row in rows):
         yield "Of trials that share work, such as compiling or searching, the first pays for it in seconds."
     if (tests := baseline.scores["test"]) and tests[0].subset is not None:
         yield (

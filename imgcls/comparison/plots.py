@@ -18,7 +18,7 @@ MOST_IN_A_LEGEND = 20
 
 def save_curves(output: OutputFile, rows: Sequence[Row], metric: str) -> None:
     """The mean over a row's runs, in a band from the lowest to the highest."""
-    logs = [[curves(run) for run in each.runs] for each in rows]
+    logs = [[curves(run) for run in row.runs] for row in rows]
     logged = {name for runs in logs for lines in runs for line in lines if line["step"] for name in line}
     names = [name for name in dict.fromkeys(["loss", "validation_loss", f"validation_{metric}"]) if name in logged]
     if not names:
@@ -27,7 +27,7 @@ def save_curves(output: OutputFile, rows: Sequence[Row], metric: str) -> None:
         for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
             lines = [_draw_band(axes, runs, name, _style(number)) for number, runs in enumerate(logs)]
             axes.set(xlabel="step", ylabel="training loss" if name == "loss" else name.replace("_", " ", 1))
-        _legend(figure, lines, [each.name for each in rows])
+        _legend(figure, lines, [row.name for row in rows])
         _caveats(figure, rows, "validation")
 
 
@@ -87,7 +87,7 @@ def save_scores(output: OutputFile, rows: Sequence[Row], comparison: Comparison,
 
 def _caveats(figure: Any, rows: Sequence[Row], split: str) -> None:
     """A picture is passed on without the table's notes."""
-    scores = [score.metrics for each in rows for score in each.scores[split]]
+    scores = [score.metrics for row in rows for score in row.scores[split]]
     share = max((leaked_count(each) / each["count"] for each in scores), default=0)
     lines = [f"Leak: up to {share:.1%} of the {split} images are copies of training images."] * bool(share)
     positives = dict.fromkeys(drawing.label(each["positive_class"]) for each in scores if "positive_class" in each)

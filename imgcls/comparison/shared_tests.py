@@ -15,9 +15,9 @@ def narrow_to_shared(rows: list[Row], split: str, metric: str | None) -> str | N
 
     A run keeps only whether each image was labelled rightly, so the metric is one of COUNTED.
     """
-    whole = [each.scores[split] for each in rows if not each.problems]
-    tests = [score for each in rows for score in each.scores["test"]]
-    if all(same_examples(each, whole[0]) for each in whole) or not all(each.scores["test"] for each in rows):
+    whole = [row.scores[split] for row in rows if not row.problems]
+    tests = [score for row in rows for score in row.scores["test"]]
+    if all(same_examples(each, whole[0]) for each in whole) or not all(row.scores["test"] for row in rows):
         return None
     counted = [name for name in COUNTED if metric in (None, name) and all(name in each.metrics for each in tests)]
     if not counted or any(each.outcomes is None for each in tests):

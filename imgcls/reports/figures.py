@@ -22,7 +22,7 @@ def data_uri(kind: str, data: bytes) -> str:
 def picture(pixels: np.ndarray) -> str:
     """Small ones lose nothing, since the page enlarges them."""
     image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-    image.thumbnail((160, 160))
+    image.thumbnail(drawing.THUMBNAIL)
     kind, buffer = "png" if max(image.size) <= 48 else "jpeg", io.BytesIO()
     image.save(buffer, kind, quality=80)
     return data_uri(f"image/{kind}", buffer.getvalue())

@@ -10,7 +10,7 @@ from imgcls.runtime.outputs import OutputFile
 from imgcls.runtime.progress import say
 from imgcls.visualize import drawing
 
-ROWS, COLUMNS, SIDE = 12, 8, 160
+ROWS, COLUMNS = 12, 8
 
 
 def save_copies(output: OutputFile, dataset: Dataset, bit_depth: int | None) -> None:
@@ -29,7 +29,7 @@ def save_copies(output: OutputFile, dataset: Dataset, bit_depth: int | None) -> 
     with drawing.sheet(output, len(groups), len(groups[0]), 1.7, 1.6) as grid:
         for row, ids in zip(grid, groups, strict=True):
             for axes, name in zip(row, ids, strict=False):
-                drawing.show(axes, drawing.thumbnail_of(*places[name], SIDE, bit_depth), [name])
+                drawing.show(axes, drawing.thumbnail_of(*places[name], bit_depth), [name])
 
 
 def _spread[Item](items: Sequence[Item], most: int) -> list[Item]:

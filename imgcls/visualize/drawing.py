@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+THUMBNAIL = (160, 160)
 STYLE = {
     "text.parse_math": False,
     "font.size": 9,
@@ -62,13 +63,13 @@ def show(axes: Axes, image: Image.Image, lines: list[str], weight: str = "normal
     axes.set_title("\n".join(label(line, 22) for line in lines), fontsize=8, weight=weight)
 
 
-def thumbnail(raw: Raw, side: int, bit_depth: int | None) -> Image.Image:
+def thumbnail(raw: Raw, bit_depth: int | None) -> Image.Image:
     """The whole image, within a square. Small ones stay as they are."""
     image = decode(raw, 3, bit_depth).copy()
-    image.thumbnail((side, side))
+    image.thumbnail(THUMBNAIL)
     return image
 
 
-def thumbnail_of(split: Split, position: int, side: int, bit_depth: int | None) -> Image.Image:
+def thumbnail_of(split: Split, position: int, bit_depth: int | None) -> Image.Image:
     with reading(split.store.describe(split.rows[position])):
-        return thumbnail(split.store.read(split.rows[position]), side, bit_depth)
+        return thumbnail(split.store.read(split.rows[position]), bit_depth)
