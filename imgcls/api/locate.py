@@ -31,9 +31,30 @@ def locate(
     trust_code: bool = False,
     overwrite: bool = False,
 ) -> list[dict[str, Any]]:
-    """For each image the `top` labels that some window shows most surely, with that window's probability and box.
+    """Find where each class is seen in large images, by classifying sliding windows at several scales.
 
-    The folder `out` gets a picture of their maps for each image, and the same as JSON.
+    Args:
+      model: a MODEL: a run, a sweep, an export or published weights.
+      images: files, folders, PIL images or arrays, alone or in a list. An array is `[height, width, channels]`, or a
+        batch of those.
+      out: a folder that gets a picture of heat maps for each image, and the same maps as JSON.
+      scales: numbers from 1 to 100. At scale `n`, a window's side is `1 / n` of that of the largest window that fits.
+      top: how many labels to give each image. By default five.
+      unknown: the fraction of known images that may be rejected, as in `predict`. Rejected windows do not count.
+      overrides: values by dotted key, for the keys that a MODEL lets you change, such as `data.skip_unreadable`.
+      trust_code: whether to run the code that the model carries.
+      overwrite: whether `out` may hold other files.
+
+    Returns:
+      A dict for each image, with its `path` and its `labels`, ranked by their most confident window. `probabilities`
+      and `boxes` are those of these windows, and a box is `[left, top, right, bottom]` in pixels. With `out` it also
+      has the path of its `picture`, and with `unknown` whether the image is `unknown`, because every window was
+      rejected.
+
+    Example:
+      >>> (found,) = imgcls.locate("runs/digits", np.zeros((8, 24, 1), np.uint8), scales=[1], top=1)
+      >>> found["boxes"]
+      [[0, 0, 8, 8]]
     """
     from imgcls.evaluation.windows import heat_map, scan, windows
 

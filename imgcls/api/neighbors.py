@@ -34,7 +34,34 @@ def neighbors(
     trust_code: bool = False,
     overwrite: bool = False,
 ) -> list[dict[str, Any]]:
-    """For each image, or for the `text`, the `top` nearest examples of `data`. `out` names a picture of them."""
+    """Find the examples that are nearest to each image, or whose captions best match some words.
+
+    A kNN compares images by its own metric, and any other model by the cosine distance of its features. Words are
+    compared with captions by the cosine similarity of their TF-IDF vectors.
+
+    Args:
+      model: a MODEL: a run, a sweep, an export or published weights.
+      images: files, folders, PIL images or arrays, alone or in a list. An array is `[height, width, channels]`, or a
+        batch of those. Give either these or `text`.
+      data: the SOURCE to search. By default it is the run's own.
+      text: words to look for in the captions of the source's table.
+      top: how many examples to list for each query.
+      out: a `.png` file for a contact sheet of the first 24 queries.
+      split: the split to search. By default all are searched.
+      overrides: values by dotted key, for the keys that a MODEL lets you change, such as `data.skip_unreadable`.
+      trust_code: whether to run the code that the model carries.
+      overwrite: whether to replace a picture that imgcls did not write, or that has been changed.
+
+    Returns:
+      A dict for each query, with its `path` or `text`, its `neighbors` from the nearest on, and the `caption` of the
+      nearest. Each neighbour has an `id`, a `split`, `labels`, a `caption`, and a `distance` or, for words, a
+      `similarity`.
+
+    Example:
+      >>> (found,) = imgcls.neighbors("runs/digits", np.zeros((8, 8, 1), np.uint8), top=3, split="test")
+      >>> [each["split"] for each in found["neighbors"]]
+      ['test', 'test', 'test']
+    """
     if (images is None) == (text is None):
         raise UserError("Give either images or --text WORDS.")
     if top < 1:

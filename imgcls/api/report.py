@@ -31,11 +31,32 @@ def report(
     trust_code: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Check whether a model can be trusted, and return the `verdict`, the `findings` and every figure.
+    """Check a model for overconfidence, shortcuts, data leakage and wrong labels, with all of `imgcls.checks`.
 
-    `out` names the page, and `csv` a file for the suspect labels. `other` is a second data set of the same classes,
-    and `unknown` has images of none of them. `samples` is how many images the costly checks use, and
-    `training_samples` how many training labels are judged.
+    Args:
+      model: a MODEL: a run, a sweep, an export or published weights.
+      data: a SOURCE to score, in place of the run's own. In memory, it is `(images, labels)` of the shapes
+        `[count, height, width, channels]` and `[count]`.
+      out: an `.html` file for the report, as one self-contained page.
+      split: the split to score. By default it is the one that `imgcls.eval` scores.
+      other: a second SOURCE with the same classes, to test distribution shift.
+      unknown: a SOURCE with images of none of the classes, to test out-of-distribution detection.
+      samples: how many images the expensive checks use. By default 128, or up to 1,280 if they are small.
+      training_samples: how many training labels are judged. By default 5,000, or up to 50,000 if the images are small.
+      csv: a `.csv` file for the suspect labels, ranked.
+      overrides: values by dotted key, for the keys that a MODEL lets you change, such as `data.skip_unreadable`.
+      trust_code: whether to run the code that the model carries.
+      overwrite: whether to replace a file that imgcls did not write, or that has been changed.
+
+    Returns:
+      The `verdict`, the `findings`, and each check's result under its own key, such as `quality` or `labels`. The
+      verdict and each finding have a `text`, and a `status` of "warning", "unjudged" or "fine". A finding also has the
+      key of its `check`, and may have `advice` and a `command`. `skipped` says why a check did not run.
+
+    Example:
+      >>> results = imgcls.report("runs/digits", out="report.html")
+      >>> results["count"], results["findings"][0]["check"]
+      (360, 'quality')
     """
     if any(count is not None and count < 1 for count in (samples, training_samples)):
         raise UserError("A sample has at least 1 image.")

@@ -1,4 +1,13 @@
-"""The checks of `imgcls report`. Each is a function whose result JSON can hold."""
+"""The checks of `imgcls report`, each a function that you can call alone.
+
+Two terms recur in their docstrings:
+
+- An example's *mark* is 1 if it is classified correctly and 0 if not, so the mean mark is the accuracy. In a
+  multi-label task it is the F1 of that example's labels.
+- An *estimate* is a dict with a proportion's `value`, its 95% Wilson interval from `low` to `high`, and its `count`.
+
+The examples use the run that `imgcls.train("digits_cnn", "runs/digits")` makes.
+"""
 
 from imgcls.checks.bias import near_duplicates, sources_apart
 from imgcls.checks.groups import by_group

@@ -17,9 +17,24 @@ MOST_SEARCHED, MOST_PAIRS = 50_000, 1000
 
 
 def sources_apart(first: tuple[np.ndarray, Split], second: tuple[np.ndarray, Split]) -> Result | None:
-    """How often a linear classifier tells from features which of two sources an image is from. Chance is a half.
+    """How often a linear classifier can tell from an image's features which of two sources it is from.
 
-    Each source is features and their examples. Both give equally many of each class (Torralba and Efros, 2011).
+    This is the test of Torralba and Efros (2011), with a ridge regression in five folds. Each source gives up to 1,000
+    images, and both give equally many of each class, so the class is no clue.
+
+    Args:
+      first: features of the shape `[examples, width]`, and the split of those examples.
+      second: the same for the other source, with the same classes and width.
+
+    Returns:
+      An estimate of the accuracy, with `chance`, which is 0.5. None if under 20 images of each can be paired by class.
+
+    Example:
+      >>> model, split = imgcls.load("runs/digits"), imgcls.examples("runs/digits")
+      >>> splits = split, imgcls.examples("runs/digits", split="train")
+      >>> first, second = ((checks.scored(model, each).features, each) for each in splits)
+      >>> checks.sources_apart(first, second)["value"] < 0.6
+      True
     """
     random, labels = np.random.default_rng(0), [split.labels.argmax(axis=1) for _, split in (first, second)]
     pairs = [
@@ -36,7 +51,25 @@ def sources_apart(first: tuple[np.ndarray, Split], second: tuple[np.ndarray, Spl
 
 
 def near_duplicates(split: Split, train: Split, bit_depth: int | None = None) -> Result:
-    """The examples that are in `train` too: byte for byte, or as a resized or recompressed copy of a sample of it."""
+    """Find the examples that are also in the training data, byte for byte or as a resized or recompressed copy.
+
+    A copy's 16×16 thumbnail has a correlation of over 0.95 with the original's, and is four times nearer to it than to
+    images that only look alike. Such copies are sought among 50,000 training images, and identical files among all.
+
+    Args:
+      split: the held-out examples, from `imgcls.examples`.
+      train: the training examples.
+      bit_depth: for 16-bit images, the model's `spec.preprocessing.bit_depth`.
+
+    Returns:
+      The `count` and the `ids` of the copies, how many are `identical`, out `of` how many examples, and how many
+      training images were `searched`. `pairs` lists up to 1,000 as `id`, `train_id` and `correlation`.
+
+    Example:
+      >>> train = imgcls.examples("runs/digits", split="train")
+      >>> checks.near_duplicates(train.sample(10), train)["identical"]
+      10
+    """
     sample = train.sample(MOST_SEARCHED)
     ours, theirs = _thumbnails(split, bit_depth), _thumbnails(sample, bit_depth)
     lengths, places = exact_search(theirs, "cosine")(ours, int(np.clip(len(sample) // 20, 5, LOOKALIKE)))

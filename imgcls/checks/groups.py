@@ -13,7 +13,24 @@ FALSE_ALARMS = 0.025  # the chance of any, among all groups
 
 
 def by_group(data: Scored) -> list[Result]:
-    """Worst first. A group `is_worse` by Fisher's exact test against the rest, with Bonferroni's correction."""
+    """The mean mark for each value of each extra column of a manifest, such as the camera or the site.
+
+    A numeric column with many values is also grouped by quartile. A grouping is left out if its groups average under
+    five examples, as file names and captions do.
+
+    Args:
+      data: the result of `scored`.
+
+    Returns:
+      A dict for each `column`, worst first, with its number of `distinct` values and its 15 worst `groups`. Each is an
+      estimate, with the name of the `group`, the mean mark of the `others`, and whether it `is_worse` than them by
+      Fisher's exact test with Bonferroni's correction.
+
+    Example:
+      >>> data = checks.scored(imgcls.load("runs/digits"), imgcls.examples("runs/digits"))
+      >>> checks.by_group(data)  # the digits have no manifest
+      []
+    """
     total, right = len(data.marks), data.marks.sum()
     columns = [
         (name, values, numbers)

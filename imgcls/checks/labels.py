@@ -37,11 +37,32 @@ class Contest(NamedTuple):
 
 
 def suspect_labels(spec: Spec, split: Split, scores: np.ndarray) -> Result | None:
-    """The examples by the chance that their label is wrong: all that are flagged, and at least 200.
+    """Rank the examples by the probability that their label is wrong.
 
-    A temperature and a rate of random mislabelling are fitted together, by their likelihood. Bayes's rule then gives
-    each label's chance. A multi-label task has one rate for missing labels and one for extra ones, and an example
-    counts by its most doubtful label.
+    A temperature and a rate of random mislabelling are fitted together, by maximum likelihood. Bayes's rule then gives
+    each label's probability of being wrong, and those from 30% are flagged. A multi-label task has one rate for missing
+    labels and one for extra ones. There an example counts by its most doubtful label, and is flagged from 60%.
+
+    Args:
+      spec: the classifier's `spec`, for its task and classes.
+      split: the examples whose labels are judged.
+      scores: logits of the shape `[examples, classes]`, from a judge that was never trained on these labels: a model
+        that held them out, or `out_of_fold_scores`.
+
+    Returns:
+      None for under 30 examples, or if a single-label split has one class. Otherwise a dict with:
+
+      - `suspects`: all flagged examples and at least the 200 most suspect, as `id`, `given`, `suggested`, `chance` and
+        `flagged`.
+      - The `count` of examples, how many are `flagged`, and how many are `unjudged` as the judge does not know their
+        class.
+      - The fitted rate of `noise`, the judge's `disagreement` with the labels, and whether it is `too_weak` to flag.
+
+    Example:
+      >>> data = checks.scored(imgcls.load("runs/digits"), imgcls.examples("runs/digits"))
+      >>> found = checks.suspect_labels(data.spec, data.split, data.scores)
+      >>> found["count"], found["too_weak"]
+      (360, False)
     """
     found = suspects_by_split(spec, [(split, scores)])
     return found[0] if found else None
@@ -88,9 +109,23 @@ def suspects_by_split(spec: Spec, scored: Sequence[tuple[Split, np.ndarray]]) ->
 
 
 def out_of_fold_scores(spec: Spec, split: Split | Sequence[Split], features: np.ndarray) -> np.ndarray | None:
-    """By a kernel regression on `features` that have seen no label. Copies and groups stay in one fold.
+    """Scores for `suspect_labels`, from a kernel ridge regression on features, cross-validated in 20 folds.
 
-    Several splits are pooled, and then the features and the scores are those of all in turn.
+    Copies, near-copies and groups stay in one fold, so no example is judged by its own copy's label.
+
+    Args:
+      spec: the classifier's `spec`, for its task and classes.
+      split: the examples, or several splits to pool.
+      features: `[examples, width]`, from a model that was never trained on these labels. For several splits, those of
+        each in turn.
+
+    Returns:
+      `[examples, classes]`, in the order of `features`. None for under 30 examples, or under 10 independent groups.
+
+    Example:
+      >>> data = checks.scored(imgcls.load("runs/digits"), imgcls.examples("runs/digits"))
+      >>> checks.out_of_fold_scores(data.spec, data.split, data.features).shape
+      (360, 10)
     """
     if len(features) < LEAST_EXAMPLES:
         return None

@@ -15,10 +15,23 @@ MOST_KNOWN = 4000
 
 
 def novelty(known: Scored, unknown: Scored, reference: np.ndarray | None = None) -> Result:
-    """The ROC area for telling unknown images from known, by three signs; and what `predict --unknown 0.05` rejects.
+    """How well the model detects out-of-distribution images, by top probability, energy and feature distance.
 
-    Feature distance is from the model's own reference; else from `reference`, the features of training images; or else
-    from half of the known. `used` is the sign that `predict` goes by.
+    Args:
+      known: the result of `scored` for held-out images of the model's classes.
+      unknown: the same for images of none of its classes. Their labels are not used.
+      reference: features of training images, `[examples, width]`, to measure distances from if the model stores none of
+        its own. By default, half of the known images serve.
+
+    Returns:
+      The counts `known` and `unknown`, the `roc_auc` of each method, and the method that is `used` by `predict`.
+      `rejected` has estimates of the `known` and the `unknown` images that `predict --unknown 0.05` rejects, or is None
+      if the model had too few held-out images for that. A kNN has no energy.
+
+    Example:
+      >>> data = checks.scored(imgcls.load("runs/digits"), imgcls.examples("runs/digits"))
+      >>> round(checks.novelty(data, data)["roc_auc"]["energy"], 2)  # the same images cannot be told apart
+      0.5
     """
     from sklearn.metrics import roc_auc_score
     from sklearn.preprocessing import normalize

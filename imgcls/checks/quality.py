@@ -20,7 +20,24 @@ MOST_CONFUSIONS, MOST_CURVES, EXAMPLES = 8, 8, 6
 
 
 def quality(data: Scored) -> Result:
-    """As `eval` gives it, with `intervals`. The trivial predictor always answers with the split's shares of classes."""
+    """The metrics of `imgcls.eval`, with 95% confidence intervals and a trivial baseline.
+
+    `top1`, `top5` and `exact_match` get Wilson intervals. The others get `value ± 1.96 * standard_error`, from a
+    bootstrap over the examples.
+
+    Args:
+      data: the result of `scored`.
+
+    Returns:
+      The metrics, and `intervals`, which has `value`, `low`, `high` and `trivial` for each of the main ones. `trivial`
+      is the score of a model that ignores the image and always predicts the split's class frequencies.
+
+    Example:
+      >>> data = checks.scored(imgcls.load("runs/digits"), imgcls.examples("runs/digits"))
+      >>> accuracy = checks.quality(data)["intervals"]["top1"]
+      >>> accuracy["low"] > accuracy["trivial"]
+      True
+    """
     spec, parts = data.spec, row_slices(data.scores)
     metrics = judge(spec, data.split, (data.scores[rows] for rows in parts))
     shares = (data.split.class_counts() / len(data.split)).clip(1e-9, 1 - 1e-9)
@@ -40,7 +57,20 @@ def quality(data: Scored) -> Result:
 
 
 def confusions(data: Scored) -> list[Result]:
-    """The commonest, with the ids of their surest examples. In a multi-label task, labels missed or wrongly given."""
+    """The eight commonest kinds of mistake.
+
+    Args:
+      data: the result of `scored`.
+
+    Returns:
+      A dict for each, commonest first, with the `true` and the `predicted` class, its `count`, and the `ids` of its six
+      most confident examples. In a multi-label task, `predicted` is None for a missed label, `true` for an extra one.
+
+    Example:
+      >>> data = checks.scored(imgcls.load("runs/digits"), imgcls.examples("runs/digits"))
+      >>> list(checks.confusions(data)[0])
+      ['true', 'predicted', 'count', 'ids']
+    """
     names = data.names
     if data.spec.task == "multilabel":
         leaning = data.scores - offsets(data.spec)
@@ -61,7 +91,22 @@ def confusions(data: Scored) -> list[Result]:
 
 
 def precision_recall(data: Scored) -> list[Result]:
-    """The curves of the classes with the lowest average precision: the best precision at each recall or above."""
+    """One-against-rest precision-recall curves for the eight hardest classes, or for a binary task's positive class.
+
+    The precision is interpolated: at each recall, it is the best that is reached at that recall or above.
+
+    Args:
+      data: the result of `scored`.
+
+    Returns:
+      A dict for each `class`, lowest `average_precision` first. `recall` and `precision` are lists of 100 values.
+
+    Example:
+      >>> data = checks.scored(imgcls.load("runs/digits"), imgcls.examples("runs/digits"))
+      >>> hardest = checks.precision_recall(data)[0]
+      >>> hardest["recall"][:3]
+      [0.01, 0.02, 0.03]
+    """
     from sklearn.metrics import precision_recall_curve
 
     multilabel = data.spec.task == "multilabel"

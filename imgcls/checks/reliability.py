@@ -18,9 +18,25 @@ LEAST_CHANCE = 0.05  # in a multi-label task; the many labels below it would dro
 
 
 def reliability(data: Scored) -> Result:
-    """`before` and `after` temperature scaling, and as `served`.
+    """How well the probabilities are calibrated, before and after temperature scaling.
 
-    For a model without a temperature, `after` shows what one would do: each half is scaled as suits the other.
+    The expected calibration error is `sum(count * abs(accuracy - confidence)) / sum(count)` over 15 equal bins. For a
+    model without a temperature, `after` shows what one would do: each half of the examples is scaled by a temperature
+    that is fitted on the other half. That needs 100 examples.
+
+    Args:
+      data: the result of `scored`.
+
+    Returns:
+      The `temperature`, what it was `fitted_on` ("validation", "halves" or None), and which of `before` and `after` is
+      `served`. Those two have `ece`, `log_loss`, `brier`, the mean `confidence`, the `accuracy`, and the `bins` of a
+      reliability diagram. A perfectly calibrated model stays under their `ece_by_chance` 99% of the time. In a
+      multi-label task, labels under 5% are left out of the bins and counted under `overlooked`.
+
+    Example:
+      >>> data = checks.scored(imgcls.load("runs/digits"), imgcls.examples("runs/digits"))
+      >>> checks.reliability(data)["before"]["ece"] < 0.05
+      True
     """
     temperature, count = data.spec.calibration.temperature, len(data.scores)
     after, source = np.ones(count), "validation" if temperature != 1 else None
@@ -40,7 +56,21 @@ def reliability(data: Scored) -> Result:
 
 
 def coverage(data: Scored) -> Result:
-    """The mean mark of the surest examples, by the share that is answered. Equally sure ones come together."""
+    """The accuracy-coverage curve: the mean mark if the model answers only where it is most confident.
+
+    Args:
+      data: the result of `scored`.
+
+    Returns:
+      Two lists of up to 20 values: the fraction of the examples that is `answered`, and their mean `mark`. Examples of
+      equal confidence are answered together.
+
+    Example:
+      >>> data = checks.scored(imgcls.load("runs/digits"), imgcls.examples("runs/digits"))
+      >>> curve = checks.coverage(data)
+      >>> curve["answered"][0], curve["mark"][0]
+      (0.05, 1.0)
+    """
     if data.spec.task == "multilabel":
         sureness = data.by_rows(lambda scores, _: abs(scores - offsets(data.spec)).min(axis=1))
     else:
@@ -53,7 +83,21 @@ def coverage(data: Scored) -> Result:
 
 
 def label_sets(data: Scored) -> list[Result]:
-    """For each coverage that `predict` can promise: how often its sets hold the true labels, and their mean size."""
+    """Test the conformal sets of `predict --coverage`, at coverages of 90%, 95% and 99%.
+
+    Args:
+      data: the result of `scored`.
+
+    Returns:
+      A dict for each coverage that the model had enough held-out images to promise. It has the coverage `promised`, an
+      estimate of how often the sets `covered` the true labels, and their mean `size`.
+
+    Example:
+      >>> _ = imgcls.train("digits_cnn", "runs/calibrated", overrides={"data.validation": 0.2})
+      >>> data = checks.scored(imgcls.load("runs/calibrated"), imgcls.examples("runs/calibrated"))
+      >>> [each["promised"] for each in checks.label_sets(data)]
+      [0.9, 0.95, 0.99]
+    """
     found = []
     for promised in PROMISES:
         with contextlib.suppress(UserError):

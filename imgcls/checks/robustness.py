@@ -11,7 +11,24 @@ from imgcls.runtime import progress
 
 
 def robustness(classifier: Classifier, split: Split) -> Result:
-    """The marks under each corruption at each of its amounts. `least_drop` is the lower end of the drop's interval."""
+    """The mean mark under nine corruptions, such as noise, blur and rotation, at three severities each.
+
+    Args:
+      classifier: from `imgcls.load`.
+      split: examples that are labelled by the classifier's classes, from `imgcls.examples`. All are held in memory,
+        so give a sample. Each goes through the model 28 times.
+
+    Returns:
+      An estimate for the `clean` images, and the `corruptions` by name. Each has the `unit` of its severity, and its
+      `levels` from mild to severe. A level is an estimate, with its `amount` in that unit and `least_drop`, the lower
+      end of the 95% interval of the drop from `clean`.
+
+    Example:
+      >>> model, split = imgcls.load("runs/digits"), imgcls.examples("runs/digits")
+      >>> noise = checks.robustness(model, split.sample(20))["corruptions"]["noise"]
+      >>> [level["amount"] for level in noise["levels"]]
+      [8, 20, 40]
+    """
     spec, targets = classifier.spec, split.labels.toarray()
     images = prepared_array(split, spec.preprocessing)
     clean, found = marks(spec, classifier.scores(images), targets), {}
@@ -29,9 +46,22 @@ def robustness(classifier: Classifier, split: Split) -> Result:
 
 
 def shift(data: Scored, other: Scored) -> Result:
-    """The marks on a second data set, and on the first with its classes in the same proportions.
+    """How far the mean mark drops on a second data set.
 
-    In a multi-label task both are marked only on the labels that the second has.
+    The first is reweighted to the class frequencies of the second, so another mix of classes causes no drop. In a
+    multi-label task, both are marked only on the labels that occur in the second.
+
+    Args:
+      data: the result of `scored`.
+      other: the same for the second data set, with the same classifier.
+
+    Returns:
+      The estimates `first` and `second`, and the `drop` from one to the other.
+
+    Example:
+      >>> data = checks.scored(imgcls.load("runs/digits"), imgcls.examples("runs/digits"))
+      >>> checks.shift(data, data)["drop"]
+      0.0
     """
     own, theirs, weights = data.marks, other.marks, np.ones(len(data.marks))
     if data.spec.task == "multilabel":

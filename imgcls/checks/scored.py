@@ -23,6 +23,8 @@ PART_NUMBERS = 2**20  # of scores that are worked on at a time
 
 @dataclasses.dataclass(frozen=True)
 class Scored:
+    """A split with a classifier's scores and features. `scored` makes one, and most checks take one."""
+
     spec: Spec
     split: Split
     scores: np.ndarray  # [examples, classes], calibrated
@@ -66,7 +68,21 @@ class Scored:
 
 
 def scored(classifier: Classifier, split: Split) -> Scored:
-    """It keeps the features of all examples, or if those are too many, of a seeded sample."""
+    """Run a classifier over a split once, for the checks that need only its outputs.
+
+    Args:
+      classifier: from `imgcls.load`.
+      split: examples that are labelled by the classifier's classes, from `imgcls.examples`.
+
+    Returns:
+      A `Scored`. Its `scores` are calibrated logits, `[examples, classes]`. Its `features` are `[kept, width]`, for the
+      examples at the positions `featured`: all of them, or a seeded sample if they would exceed 2**26 numbers.
+
+    Example:
+      >>> data = checks.scored(imgcls.load("runs/digits"), imgcls.examples("runs/digits"))
+      >>> data.scores.shape
+      (360, 10)
+    """
     lots, start = np.random.default_rng(0).permutation(len(split)), 0
     scores, features = np.empty((len(split), len(classifier.spec.classes)), np.float32), []
     with progress.track("Evaluating", len(split)) as advance:

@@ -21,7 +21,27 @@ MOST_TEMPLATES = 20
 
 
 def regions(classifier: Classifier, split: Split) -> Result:
-    """The marks with parts of the image hidden or moved, and how often the answer follows another image's corners."""
+    """Look for shortcuts, such as a stamp in a corner or a telling background, by hiding or moving parts of each image.
+
+    The centre is the middle two thirds of each side, and the border is the rest.
+
+    Args:
+      classifier: from `imgcls.load`.
+      split: examples that are labelled by the classifier's classes, from `imgcls.examples`. All are held in memory,
+        so give a sample.
+
+    Returns:
+      Estimates of the mean mark for `clean`, `centre_hidden`, `border_hidden`, `patches_shuffled` (in a 4×4 grid) and
+      `corners_swapped` (with those of another class). `follows_corners` estimates how often the prediction changes to
+      that class, and `follows_corners_most` does so for the `class` where this is clearest. `trivial` is the mean mark
+      of always guessing the commonest class or labels.
+
+    Example:
+      >>> model, split = imgcls.load("runs/digits"), imgcls.examples("runs/digits")
+      >>> found = checks.regions(model, split.sample(50))
+      >>> found["centre_hidden"]["value"] < found["border_hidden"]["value"]
+      True
+    """
     spec, targets, random = classifier.spec, split.labels.toarray(), np.random.default_rng(0)
     images = prepared_array(split, spec.preprocessing)
     fill = images.mean(axis=(0, 1, 2)).astype(np.uint8)
@@ -52,7 +72,24 @@ def regions(classifier: Classifier, split: Split) -> Result:
 
 
 def occlusion_maps(classifier: Classifier, split: Split) -> list[Result]:
-    """For each image, by how much hiding each part lowers the log odds of the answer (Zeiler and Fergus, 2014)."""
+    """For each image, how much hiding each part lowers the log odds of the predicted label (Zeiler and Fergus, 2014).
+
+    A mask of the image's mean colour covers 2×2 cells of an 8×8 grid, at each of its 49 positions.
+
+    Args:
+      classifier: from `imgcls.load`.
+      split: a few examples, from `imgcls.examples`.
+
+    Returns:
+      A dict for each image, with its `id`, the predicted `label`, its `probability`, and the `map`. That is `[8, 8]` as
+      nested lists, and holds the mean drop over the masks that cover each cell.
+
+    Example:
+      >>> model, split = imgcls.load("runs/digits"), imgcls.examples("runs/digits")
+      >>> (found,) = checks.occlusion_maps(model, split.sample(1))
+      >>> np.shape(found["map"])
+      (8, 8)
+    """
     spec, found = classifier.spec, []
     images = prepared_array(split, spec.preprocessing)
     covers = np.eye(CELLS - 1, CELLS) + np.eye(CELLS - 1, CELLS, 1)  # [masks along a side, cells]
@@ -73,7 +110,20 @@ def occlusion_maps(classifier: Classifier, split: Split) -> list[Result]:
 
 
 def class_templates(classifier: Classifier) -> dict[str, np.ndarray] | None:
-    """A linear model's weights for its first classes, as uint8 images in which grey is 0."""
+    """The weights of a linear model on pixels, as a picture for each of its first 20 classes.
+
+    Args:
+      classifier: from `imgcls.load`.
+
+    Returns:
+      By class name, a uint8 image `[height, width, channels]` in which mid-grey is a weight of 0. A binary task has
+      only the positive class. None for any other kind of model.
+
+    Example:
+      >>> _ = imgcls.train("digits_linear", "runs/linear")
+      >>> checks.class_templates(imgcls.load("runs/linear"))["3"].shape
+      (8, 8, 1)
+    """
     spec, pixels = classifier.spec, classifier.spec.preprocessing
     if not spec.family.features_are_pixels:
         return None
@@ -84,9 +134,22 @@ def class_templates(classifier: Classifier) -> dict[str, np.ndarray] | None:
 
 
 def shape_bias(data: Scored) -> Result | None:
-    """Where an image's shape and texture name different classes and the answer is one of them, how often the shape.
+    """How often the model goes by shape, on images whose shape and texture are of different classes (Geirhos, 2019).
 
-    The manifest has a column `texture` or `shape` or both, and the label stands for one that it lacks (Geirhos, 2019).
+    The bias is `shape answers / (shape answers + texture answers)`.
+
+    Args:
+      data: the result of `scored`, for a manifest with a column `shape` or `texture` or both, which name classes. The
+        label stands in for a missing column.
+
+    Returns:
+      An estimate of the bias, with the number of images that are `conflicts`. None in a multi-label task, without such
+      a column, or if no prediction follows either cue.
+
+    Example:
+      >>> data = checks.scored(imgcls.load("runs/digits"), imgcls.examples("runs/digits"))
+      >>> checks.shape_bias(data) is None  # the digits have no such column
+      True
     """
     columns = {cue: named_like(data.split.columns, cue) for cue in ("shape", "texture")}
     if data.spec.task == "multilabel" or not any(columns.values()):
