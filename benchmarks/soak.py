@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 
 import imgcls
-from imgcls.inference.classifier import weights_digest
+from imgcls.inference.variables import weights_digest
 
 LAUNCHER = Path(__file__).parents[1] / "launch/local.py"
 KEYS = {

@@ -1,4 +1,4 @@
-"""Run contenders in processes of their own, in turns, so that a machine's changing speed touches all alike."""
+"""Run both sides in processes of their own, in turns, so that a machine's changing speed touches all alike."""
 
 import dataclasses
 import json

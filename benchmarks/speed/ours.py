@@ -11,7 +11,7 @@ from worker import Work, serve
 from imgcls.config import Config, architecture, resolve
 from imgcls.data.checks import check
 from imgcls.data.sources import open_source
-from imgcls.inference.classifier import from_network
+from imgcls.inference.networks import from_network
 from imgcls.inference.spec import Spec
 from imgcls.models.building import initial_variables
 from imgcls.runtime import devices

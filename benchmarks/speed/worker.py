@@ -1,4 +1,4 @@
-"""The side of a contender's process: set some work up, then repeat it for as long as each line of stdin asks."""
+"""A timed process: set some work up, then repeat it for as long as each line of stdin asks."""
 
 import json
 import os

@@ -99,8 +99,9 @@ def _relative(name: PathLike) -> str | None:
 
 
 def _reading_keys(model: Model) -> str:
-    """The options by which another run would read the source as this model does."""
-    values = flatten(model.config.model_dump(mode="json", exclude_defaults=True)) | {"task": model.spec.task}
+    """The options by which another run would read the source as this model does, but seek near-copies in any case."""
+    values = flatten(model.config.model_dump(mode="json", exclude_defaults=True))
+    values |= {"task": model.spec.task, "data.near_copies": None}
     names = ("task", "data.positive_class", *(key for key in ADJUSTABLE if key.startswith("data.")))
     words = {key: values[key] for key in names if values.get(key) not in (None, "multiclass")}
     joined = {key: ",".join(value) if isinstance(value, list) else str(value) for key, value in words.items()}

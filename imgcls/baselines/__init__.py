@@ -12,8 +12,9 @@ from imgcls.baselines.encoders import batched, encoder_for, fit_vocabulary
 from imgcls.config import Config
 from imgcls.config.schema import Eval
 from imgcls.data.dataset import Dataset, Split
-from imgcls.inference.classifier import Classifier, encoder_variables
+from imgcls.inference.classifier import Classifier
 from imgcls.inference.spec import Spec
+from imgcls.inference.variables import encoder_variables
 from imgcls.models import PIXELS, encoder_of, family_of
 from imgcls.runtime import cluster
 from imgcls.runtime.errors import UserError

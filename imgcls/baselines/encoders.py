@@ -11,7 +11,8 @@ from imgcls.baselines import descriptors, encodings
 from imgcls.config.schema import Eval
 from imgcls.data.dataset import Split
 from imgcls.data.preprocessing import prepared
-from imgcls.inference.classifier import Classifier, from_network
+from imgcls.inference.classifier import Classifier
+from imgcls.inference.networks import from_network
 from imgcls.inference.spec import Spec
 from imgcls.models import PIXELS, encoder_of, is_baseline
 from imgcls.runtime import progress

@@ -13,8 +13,9 @@ from imgcls.baselines import approximate
 from imgcls.baselines.search import SPARE, Search, candidates, distances, exact_search
 from imgcls.data.dataset import Split
 from imgcls.evaluation.features import features_of
-from imgcls.inference.classifier import Classifier, weights_digest
+from imgcls.inference.classifier import Classifier
 from imgcls.inference.spec import Spec
+from imgcls.inference.variables import weights_digest
 from imgcls.models import PIXELS
 from imgcls.runtime.progress import say
 from imgcls.runtime.sharing import is_sharing, shared

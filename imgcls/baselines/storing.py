@@ -10,7 +10,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from imgcls.inference.classifier import weights_digest
+from imgcls.inference.variables import weights_digest
 from imgcls.runtime import cloud, files
 from imgcls.runtime.errors import UserError
 from imgcls.runtime.sharing import shared

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from imgcls.data.dataset import Split
-from imgcls.inference.classifier import Classifier, encoder_variables, weights_digest
+from imgcls.inference.classifier import Classifier
+from imgcls.inference.variables import encoder_variables, weights_digest
 from imgcls.models import PIXELS, encoder_of, is_baseline
 from imgcls.runtime import cache, cluster, progress
 from imgcls.runtime.sharing import is_sharing, shared

@@ -44,7 +44,7 @@ def export_file(folder: Path, name: str) -> bytes | None:
 def export_variables(folder: Path, spec: Spec) -> Any:
     from flax.traverse_util import unflatten_dict
 
-    from imgcls.inference.classifier import variable_shapes
+    from imgcls.inference.variables import variable_shapes
 
     for name in (WEIGHTS, PROGRAM) if (folder / PROGRAM).exists() else (WEIGHTS,):
         export_file(folder, name)

@@ -29,7 +29,7 @@ def open_frozen(config: Config, trust_code: bool) -> dict[str, Model]:
 
 def digests_of(models: Mapping[str, Model], run: Run | None) -> dict[str, str]:
     """Of their weights, which must be those that the `run` began with."""
-    from imgcls.inference.classifier import weights_digest
+    from imgcls.inference.variables import weights_digest
 
     digests = {name: weights_digest(model.variables()) for name, model in models.items()}
     if run and run.read_bytes(DIGESTS) and run.read(DIGESTS) != digests:

@@ -11,7 +11,8 @@ import numpy as np
 from imgcls.evaluation.summaries import Metrics
 from imgcls.fitting.planning import Plan
 from imgcls.fitting.scores import score
-from imgcls.inference.classifier import Classifier, from_network
+from imgcls.inference.classifier import Classifier
+from imgcls.inference.networks import from_network
 from imgcls.models.layers import Network
 from imgcls.objectives import Batch, Measurements
 from imgcls.runtime import compiling, devices

@@ -42,7 +42,7 @@ def read_tensors(folder: Path) -> Tensors:
 def from_pytorch(tensors: Tensors, names: Names, spec: Spec) -> Any:
     from flax.traverse_util import flatten_dict
 
-    from imgcls.inference.classifier import variable_shapes
+    from imgcls.inference.variables import variable_shapes
 
     unused = {name for name in tensors if not name.endswith(_TRAINING_ONLY)}
     tree, converted = variable_shapes(spec), {}

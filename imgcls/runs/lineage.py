@@ -63,7 +63,7 @@ def recorded_lineage(run: Run) -> Lineage | None:
 
 def origin_model(run: Run, trust_code: bool) -> Model | None:
     """The MODEL that a run began as, if it is still there and the same."""
-    from imgcls.inference.classifier import weights_digest
+    from imgcls.inference.variables import weights_digest
 
     if not (about := run.started_from):
         return None

@@ -75,7 +75,7 @@ class Model:
         return dataclasses.replace(self, spec=spec, config=config)
 
     def classifier(self) -> Classifier:
-        from imgcls.inference.classifier import from_network
+        from imgcls.inference.networks import from_network
         from imgcls.runtime import devices
 
         if is_baseline(self.spec.architecture):

@@ -44,7 +44,7 @@ def refuse_changed(origin: Origin, workdir: Path, trust_code: bool) -> None:
 
 
 def _opened(init: str, trust_code: bool) -> tuple[Origin, Model]:
-    from imgcls.inference.classifier import weights_digest
+    from imgcls.inference.variables import weights_digest
 
     model = open_model(init, trust_code)
     origin = Origin(

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from imgcls.data.preprocessing import megabytes
-from imgcls.inference.classifier import network_inference
+from imgcls.inference.networks import network_inference
 from imgcls.runtime import devices
 from imgcls.sizing import programs
 from imgcls.sizing.absent import compiled

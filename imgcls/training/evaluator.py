@@ -11,7 +11,8 @@ from imgcls.evaluation.features import features_of
 from imgcls.evaluation.few_shot import Trials
 from imgcls.evaluation.scoring import evaluate, merit
 from imgcls.evaluation.summaries import Metrics
-from imgcls.inference.classifier import Classifier, from_network
+from imgcls.inference.classifier import Classifier
+from imgcls.inference.networks import from_network
 from imgcls.runtime.progress import say
 from imgcls.training.job import Job
 from imgcls.training.progress import Progress

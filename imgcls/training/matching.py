@@ -7,8 +7,8 @@ from typing import Any
 import jax
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from imgcls.inference.classifier import variable_shapes
 from imgcls.inference.spec import Spec
+from imgcls.inference.variables import variable_shapes
 from imgcls.models.custom.module import OWN
 from imgcls.models.family import Json
 from imgcls.runtime.errors import UserError

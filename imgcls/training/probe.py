@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from imgcls.data.dataset import Split
 from imgcls.evaluation.scoring import judge, merit
 from imgcls.evaluation.summaries import Metrics
-from imgcls.inference.classifier import as_scores
+from imgcls.inference.networks import as_scores
 from imgcls.runtime.progress import say
 from imgcls.training.job import Job
 from imgcls.training.losses import LossFunction, chosen_loss, class_weights

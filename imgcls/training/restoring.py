@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from imgcls.config import Config
-from imgcls.inference.classifier import variable_shapes
 from imgcls.inference.spec import Spec
+from imgcls.inference.variables import variable_shapes
 from imgcls.runtime import devices
 from imgcls.runtime.errors import UserError
 from imgcls.runtime.progress import say

@@ -8,8 +8,9 @@ import numpy as np
 from imgcls.data.classes import same_classes
 from imgcls.evaluation.features import features_of
 from imgcls.evaluation.summaries import Metrics
-from imgcls.inference.classifier import from_network, variable_shapes, weights_digest
+from imgcls.inference.networks import from_network
 from imgcls.inference.spec import Spec
+from imgcls.inference.variables import variable_shapes, weights_digest
 from imgcls.models.building import initial_variables
 from imgcls.runtime import cluster, devices
 from imgcls.runtime.progress import say
