@@ -7,6 +7,7 @@ os.environ["NO_GCE_CHECK"] = "true"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["TPU_SKIP_MDS_QUERY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # most tests spend their time compiling tiny networks
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of some hundred processes compiles the package again
 os.environ["TFDS_DATA_DIR"] = tempfile.mkdtemp()  # TFDS reads it on import, which comes before any fixture
 
@@ -15,7 +16,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from imgcls.runtime import compiling, devices
+from imgcls.runtime import devices
 
 atexit.register(shutil.rmtree, os.environ["TFDS_DATA_DIR"])
 jax.config.update("jax_num_cpu_devices", 4)
@@ -36,10 +37,14 @@ def _one_device_and_a_private_cache(tmp_path_factory):
         yield
 
 
-@pytest.fixture
-def _unoptimised(monkeypatch):
-    """For tests that take a few steps of many tiny networks, whose time goes into compiling."""
-    monkeypatch.setitem(compiling.CPU_OPTIONS, "xla_backend_optimization_level", 0)
+@pytest.fixture(scope="module")
+def _optimised():
+    """For tests of the programs as users get them, and for those that compute a lot."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("JAX_DISABLE_MOST_OPTIMIZATIONS")
+        yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture

@@ -2,11 +2,14 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import imgcls
 from tests.helpers import class_folders, logged
 from tests.pretrained.test_published import checkpoint
+
+pytestmark = pytest.mark.usefixtures("_optimised")
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

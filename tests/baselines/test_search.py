@@ -6,6 +6,8 @@ from sklearn.metrics import pairwise_distances
 from imgcls.baselines import approximate, pruning, search
 from imgcls.runtime.errors import UserError
 
+pytestmark = pytest.mark.usefixtures("_optimised")
+
 SCIPY = {"l1": "cityblock", "l2": "euclidean"}
 
 

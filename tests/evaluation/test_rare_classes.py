@@ -13,8 +13,6 @@ from imgcls.data.sources.digits import digits
 from imgcls.evaluation.calibration import with_promise
 from tests.helpers import TINY, arrays, made_up, noise
 
-pytestmark = pytest.mark.usefixtures("_unoptimised")
-
 
 @pytest.fixture(scope="module")
 def pixels(tmp_path_factory):

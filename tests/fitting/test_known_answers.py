@@ -6,6 +6,8 @@ from sklearn.model_selection import train_test_split
 
 import imgcls
 
+pytestmark = pytest.mark.usefixtures("_optimised")
+
 
 def test_digits_linear(tmp_path):
     test = imgcls.train("digits_linear", tmp_path)["test"]

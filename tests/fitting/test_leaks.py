@@ -14,7 +14,6 @@ from imgcls.data.sources.digits import digits
 from tests.helpers import TINY
 from tests.scenes import scene, write
 
-pytestmark = pytest.mark.usefixtures("_unoptimised")
 CNN = TINY | {"model.name": "cnn", "model.widths": 4}
 
 

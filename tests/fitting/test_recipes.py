@@ -8,7 +8,7 @@ from imgcls.config import draft_of, resolve
 from tests.helpers import arrays, logged
 from tests.pretrained import cases
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("_optimised")]
 
 SHORT = {"train.steps": 3, "train.batch_size": 8, "train.accumulate": 1, "data.image_size": 32, "log.every_steps": 1}
 RESNET = {"model.widths": (2, 4), "model.depths": (1, 1)}

@@ -12,6 +12,8 @@ from imgcls.runtime import devices
 from tests.helpers import assert_trees_close
 from tests.models.test_models import KEY, build, shapes
 
+pytestmark = pytest.mark.usefixtures("_optimised")
+
 
 def normal(*shape, seed=0):
     return np.random.default_rng(seed).normal(size=shape).astype(np.float32)

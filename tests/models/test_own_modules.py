@@ -13,8 +13,6 @@ from imgcls import UserError
 from imgcls.runtime import code
 from tests.helpers import TINY, arrays, assert_trees_close, job_for, noise, run_steps
 
-pytestmark = pytest.mark.usefixtures("_unoptimised")
-
 CODE = """
 import flax.linen as nn
 import jax

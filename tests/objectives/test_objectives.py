@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -22,7 +23,6 @@ from tests.helpers import (
     write_images,
 )
 
-pytestmark = pytest.mark.usefixtures("_unoptimised")
 CNN = {"model.name": "cnn", "model.widths": (4,), "log.every_steps": 1}
 WHOLE = {"data.validation": 0, "data.test": 0}
 
@@ -134,8 +134,9 @@ def test_no_image_that_a_teacher_learnt_is_held_out(tmp_path):
     data = learnt | {key: np.concatenate([learnt[key], fresh[key]]) for key in ("images", "labels")}
     keys = objective("imitate") | {"train.frozen_models": {"teacher": tmp_path / "teacher"}, "data.test": 0.3}
     imgcls.train(TINY, tmp_path / "pupil", data, keys)
-    held_out = [int(name.rpartition("/")[2]) for name in imgcls.examples(tmp_path / "pupil", data).ids]
-    assert min(held_out) >= 30
+    for split in ("validation", "test"):
+        ids = json.loads((tmp_path / f"pupil/splits/{split}.json").read_text())["ids"]
+        assert min(int(name.rpartition("/")[2]) for name in ids) >= 30
 
 
 def test_a_run_does_not_go_on_with_another_teacher(tmp_path, teacher, monkeypatch):

@@ -44,7 +44,6 @@ def under_way(tmp_path, monkeypatch):
     return json.loads((tmp_path / "expected.json").read_text())
 
 
-@pytest.mark.usefixtures("_unoptimised")
 @pytest.mark.parametrize("name", ["binary", "own", "photos"])
 def test_a_run_keeps_the_defaults_that_it_began_with(under_way, name):
     expected = under_way[name]

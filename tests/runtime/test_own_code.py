@@ -11,8 +11,6 @@ from imgcls.cli import main
 from tests.helpers import TINY, arrays, assert_same_run, logged
 from tests.processes import TREE, finished
 
-pytestmark = pytest.mark.usefixtures("_unoptimised")
-
 CODE = """
 import flax.linen as nn
 import optax

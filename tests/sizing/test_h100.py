@@ -16,7 +16,10 @@ from imgcls.sizing.hardware import parse_machines
 from tests.processes import finished
 from tests.programs import gpu_faults, job_on, retargeted, tpu_faults
 
-pytestmark = pytest.mark.skipif(not os.environ.get("IMGCLS_TEST_CUDA"), reason="needs CUDA's plugin, IMGCLS_TEST_CUDA")
+pytestmark = [
+    pytest.mark.skipif(not os.environ.get("IMGCLS_TEST_CUDA"), reason="needs CUDA's plugin, IMGCLS_TEST_CUDA"),
+    pytest.mark.usefixtures("_optimised"),
+]
 
 SHALLOW_VIT = {"model.depth": 2, "train.batch_size": 256}
 CASES = {

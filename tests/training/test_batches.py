@@ -15,8 +15,6 @@ from imgcls.training.batches import batches
 from imgcls.training.meter import Meter
 from tests.helpers import TINY, arrays, assert_same_run, job_for, logged, noise, train_until
 
-pytestmark = pytest.mark.usefixtures("_unoptimised")
-
 RESNET = TINY | {"model.name": "resnet20", "model.widths": 4, "model.depths": 1, "data.image_size": 16}
 GROWING = {"train.early_sizes": (4, 8), "train.early_share": 0.5, "train.steps": 8}
 FEEDS = [{}, {"data.resident_megabytes": 0}]

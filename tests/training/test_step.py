@@ -6,8 +6,6 @@ from scipy.signal import correlate
 from tests.helpers import arrays, assert_trees_close, job_for, noise, run_steps
 from tests.programs import primitives, retargeted
 
-pytestmark = pytest.mark.usefixtures("_unoptimised")
-
 CNN = {"model.name": "cnn", "model.widths": 4}
 VIT = {"model.name": "vit_tiny_patch4", "model.depth": 1, "model.width": 12}
 NOISY = {"augment.pad": 1, "augment.mixup": 1.0, "model.dropout": 0.2, "optim.name": "sgd", "optim.learning_rate": 0.1}

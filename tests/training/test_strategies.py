@@ -12,7 +12,7 @@ from imgcls.runtime import devices
 from imgcls.training.batches import batches
 from tests.helpers import TINY, arrays, assert_same_run, assert_trees_close, job_for, run_steps, train_until
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("_unoptimised")]
+pytestmark = pytest.mark.slow
 
 SHARED = {"optim.name": "sgd", "optim.learning_rate": 0.05, "train.steps": 2, "model.dropout": 0.2}
 SHARED |= {"model.stochastic_depth": 0.3, "augment.mixup": 1.0, "augment.group_size": 2}

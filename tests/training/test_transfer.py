@@ -12,10 +12,8 @@ import imgcls
 from imgcls import UserError
 from imgcls.data.sources.digits import SOURCES
 from imgcls.inference.classifier import Classifier
-from imgcls.training import loop
+from imgcls.training import stepping
 from tests.helpers import TINY, arrays, class_folders, job_for, noise, run_steps
-
-pytestmark = pytest.mark.usefixtures("_unoptimised")
 
 RESNET = {"model.name": "resnet20", "model.widths": (4, 4), "model.depths": (1, 1), "model.zero_last_scale": False}
 VIT = {"model.name": "vit_tiny_patch4", "model.depth": 2, "model.width": 12}
@@ -140,7 +138,7 @@ def test_a_run_resumes_and_serves_without_its_source(tmp_path, sources, monkeypa
     overrides = {"init": source, "train.steps": 3, "augment.crop_area": None, "head.keep": False, "data.validation": 0}
     imgcls.train("finetune", tmp_path / "whole", arrays(), overrides)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
-        patch.setattr(loop, "batches", lambda *_: 1 / 0)
+        patch.setattr(stepping, "batches", lambda *_: 1 / 0)
         imgcls.train("finetune", tmp_path / "broken", arrays(), overrides)
     shutil.rmtree(source)
     with pytest.raises(UserError, match=r"data\.mean was"):
