@@ -21,7 +21,7 @@ class Model:
 
     Attributes:
       loss: the config's loss, with its label smoothing and class weights. It takes logits and targets, both
-        `[batch, classes]`, and gives their mean loss.
+        `[batch, classes]`, and gives their mean loss. In a binary task the logits are `[batch, 1]`.
     """
 
     network: Network
@@ -47,7 +47,8 @@ class Model:
           **requests: for intermediates that cost extra, such as a ViT's `attention_maps=True`.
 
         Returns:
-          `.logits` `[batch, classes]`, `.features` `[batch, width]`, and `.intermediates` by name.
+          `.logits` `[batch, classes]`, `.features` `[batch, width]`, and `.intermediates` by name. A binary task has
+          one logit, for its positive class.
         """
         apply: Any = self.network.apply
         if not train:

@@ -169,9 +169,10 @@ def _checked(design: Design, options: Sweep) -> Record:
                 raise UserError(f"{variant.name}: {error}") from error
         examples.add(tuple(held_out))
     varied = {key for variant in design.record.variants for key in variant.overrides}
-    if len(examples) > 1 and "init" in varied and not any(key.startswith(("data.", "task")) for key in varied):
+    has_models = any(key.startswith(("init", "train.frozen_models")) for key in varied)
+    if len(examples) > 1 and has_models and not any(key.startswith(("data.", "task")) for key in varied):
         raise UserError(
-            "The variants would be scored on different images, since each takes over the splits of its init. "
+            "The variants would be scored on different images, as each takes over the splits of its init or teacher. "
             "Give all the same, with --config.data.splits_from=RUN"
         )
     return design.record.model_copy(update={"metric": metric, "comparable": len(examples) == 1})

@@ -18,6 +18,7 @@ from imgcls.models.layers import Network
 from imgcls.objectives import Batch, Measurements, Model
 from imgcls.objectives.running import OWN, objective_module
 from imgcls.runtime import devices
+from imgcls.runtime.errors import UserError
 from imgcls.training.freezing import Path, overlaid, without
 from imgcls.training.losses import LossFunction
 from imgcls.training.statistics import batch_norms, reported
@@ -41,9 +42,12 @@ class Problem:
     measurements: tuple[str, ...] = ()  # their names
     draw_own: Callable[[Any, Array], Any] = lambda variables, key: None  # the objective's variables
 
-    def draw(self, seed: Array) -> tuple[Any, Any]:
-        """New variables for the network, and for the objective."""
-        variables = initial_variables(self.network, self.config.data.shape, seed)
+    def draw(self, seed: Array, given: Any) -> tuple[Any, Any]:
+        """The network's variables, which are new unless they are `given`; and then the objective's."""
+        drawn = initial_variables(self.network, self.config.data.shape, seed)
+        if self.config.head.start == "zeros" and "head" in drawn["params"]:
+            drawn["params"]["head"]["kernel"] *= 0
+        variables = {name: overlaid(tree, given.get(name, {})) for name, tree in drawn.items()}
         return variables, self.draw_own(variables, jax.random.fold_in(jax.random.key(seed), OBJECTIVE_STREAM))
 
     def free(self, variables: Any) -> tuple[Any, Any]:
@@ -57,7 +61,9 @@ class Problem:
         of_network = {
             name: {module: tree[module] for module in tree if module != OWN} for name, tree in variables.items()
         }
-        model = Model(self.network, of_network, key, loss, tuple(self.free(variables)[1]))
+        model = Model(
+            self.network, of_network, key, functools.partial(self._checked_loss, loss), tuple(self.free(variables)[1])
+        )
         own_key, *layer_keys = jax.random.split(jax.random.fold_in(key, OBJECTIVE_STREAM), 3)
         if axis := devices.pmap_axis():  # where all devices get the same key
             own_key = jax.random.fold_in(own_key, jax.lax.axis_index(axis))
@@ -88,6 +94,16 @@ class Problem:
             part = jax.tree.map(operator.itemgetter(number), inputs)
             total, _ = add_part(*jax.lax.optimization_barrier((total, part)))
         return total
+
+    def _checked_loss(self, loss: LossFunction, logits: Array, targets: Array) -> Array:
+        """Arrays of other shapes would be broadcast, and give a loss that means nothing."""
+        wanted = (len(logits), 1 if self.config.task == "binary" else self.classes), (len(logits), self.classes)
+        if (logits.shape, targets.shape) != wanted:
+            raise UserError(
+                f"With the {self.classes:,} classes of this data, model.loss takes logits of shape {wanted[0]} and "
+                f"targets of shape {wanted[1]}, not {logits.shape} and {targets.shape}."
+            )
+        return loss(logits, targets)
 
     def _loss_and_gradients(self, loss: LossFunction, weights: Weights, key: Array, batch: Batch) -> Results:
         variables, frozen = weights

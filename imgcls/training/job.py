@@ -146,9 +146,10 @@ def _learner(
     batch_size: int,
     steps: int,
     is_former: bool,
+    has_head: bool = True,
 ) -> Learner:
     options = config.train
-    network = build(spec.architecture, spec.outputs, options.precision, options.rematerialise)
+    network = build(spec.architecture, spec.outputs if has_head else 0, options.precision, options.rematerialise)
     for size in (*(options.early_sizes or ()), config.training_size):  # each may be too small for the network
         images = (batch_size // options.accumulate, *size, config.data.channels)
         shapes, norms = trace_variables(functools.partial(_initialise, network, images, steps > 0))
@@ -157,12 +158,11 @@ def _learner(
     if options.objective != SUPERVISED:
         variables = {name: each.variables for name, each in frozen_models.items()}
         loss = chosen_loss(options, spec.task, spec.loss, weights)
-        problem, own, trains_head = trace_objective(problem, loss, variables, images)
-        if spec.classes and not trains_head:
-            headless = Spec.headless(spec.preprocessing, spec.architecture)
-            return _learner(config, headless, frozen_models, weights, target, batch_size, steps, is_former)
+        problem, own, uses_head = trace_objective(problem, loss, variables, images)
+        if network.outputs and not uses_head:
+            return _learner(config, spec, frozen_models, weights, target, batch_size, steps, is_former, has_head=False)
     layers = layer_numbers({path[1:]: shape for path, shape in shapes.items() if path[0] == "params"}, not is_former)
-    top = max(layers.values(), default=0) + (not spec.classes)  # that of the head
+    top = max(layers.values(), default=0) + (not network.outputs)  # that of the head
     layers |= {path[1:]: top for path in own if path[0] == "params"}
 
     def rules(constants: Constants) -> Rules:

@@ -59,10 +59,7 @@ class Learner:
 
     def initial_state(self, seed: Array, given: Any = None, salt: Array | int = 0) -> State:
         """`given` holds variables to start from. The others are drawn, by the seed and the `salt`."""
-        drawn, own = self.problem.draw(seed ^ salt)
-        if self.config.head.start == "zeros" and "head" in drawn["params"]:
-            drawn["params"]["head"]["kernel"] *= 0
-        variables = {name: overlaid(tree, (given or {}).get(name, {})) for name, tree in drawn.items()}
+        variables, own = self.problem.draw(seed ^ salt, given or {})
         average = variables if self.config.train.average_decay else None
         state = State(jnp.zeros((), jnp.int32), seed, variables, average, None, own)
         parameters = without(state.joined["params"], self.problem.frozen)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import flax.linen as nn
@@ -37,11 +37,11 @@ def trace_variables(initialise: Callable[[Array], Any]) -> tuple[Shapes, frozens
 def trace_objective(
     problem: Problem, loss: LossFunction, frozen_models: Any, images: tuple[int, ...]
 ) -> tuple[Problem, Shapes, bool]:
-    """The problem with what its objective adds, the shapes of its own variables, and whether it trains the head."""
+    """The problem with what its objective adds, the shapes of its own variables, and whether it uses the head."""
     frozen_shapes, names = jax.tree.map(jax.typeof, frozen_models), list[str]()
 
-    def initialise(variables: Any, key: Array) -> tuple[Array, Any]:
-        batch = {"images": jnp.zeros(images)}
+    def initialise(variables: Any, key: Array, pixel: Array | float = 0.0) -> tuple[Array, Any]:
+        batch = {"images": jnp.full(images, pixel, jnp.float32)}
         batch |= {"targets": jnp.zeros((images[0], problem.classes))} if problem.classes else {}
         frozen = jax.tree.map(lambda each: jnp.zeros(each.shape, each.dtype), frozen_shapes)
         _, objective, keys = problem.bind(loss, (variables, frozen), key, batch)
@@ -52,19 +52,27 @@ def trace_objective(
     draw = functools.partial(initial_variables, problem.network, problem.config.data.shape, 0)
     shapes, norms = trace_variables(lambda key: initialise(draw(), key)[1])
     variables = jax.eval_shape(draw)
-    program = jax.make_jaxpr(lambda each: initialise(each, jax.random.key(0))[0])(variables).jaxpr
-    inputs = jax.tree.unflatten(jax.tree.structure(variables), program.invars)
-    trains_head = bool(_needed(program) & set(inputs["params"].get("head", {}).values()))
+    program = jax.make_jaxpr(lambda each, pixel: initialise(each, jax.random.key(0), pixel)[0])(variables, 0.0).jaxpr
+    inputs = jax.tree.unflatten(jax.tree.structure(variables), program.invars[:-1])
+    uses_head = _classifies(program, set(inputs["params"].get("head", {}).values()), program.invars[-1])
     problem = dataclasses.replace(problem, norms=problem.norms | norms, measurements=tuple(names))
     if shapes:
         problem = dataclasses.replace(problem, draw_own=lambda *arguments: plain(initialise(*arguments)[1]))
-    return problem, shapes, trains_head
+    return problem, shapes, uses_head
 
 
-def _needed(program: Jaxpr) -> set[Var]:
-    """The values that its result has a gradient for."""
-    needed = {each for each in program.outvars if isinstance(each, Var)}
+def _classifies(program: Jaxpr, head: set[Var], images: Var) -> bool:
+    """Whether the result rests on an array made of both the head and the images. A penalty on the weights does not."""
+    needed, of_head, of_images = _variables(program.outvars), set(head), {images}
+    for equation in program.eqns:
+        for reached in (of_head, of_images):
+            if reached & _variables(equation.invars):
+                reached.update(equation.outvars)
     for equation in reversed(program.eqns):
-        if needed.intersection(equation.outvars) and equation.primitive.name not in ("stop_gradient", "argmax"):
-            needed.update(each for each in equation.invars if isinstance(each, Var))
-    return needed
+        if needed.intersection(equation.outvars):
+            needed |= _variables(equation.invars)
+    return any(getattr(each.aval, "shape", ()) for each in needed & of_head & of_images)
+
+
+def _variables(atoms: Iterable[Any]) -> set[Var]:
+    return {each for each in atoms if isinstance(each, Var)}

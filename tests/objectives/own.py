@@ -26,6 +26,34 @@ def both(model, batch, key, weight=1.0):
     return loss + weight * error, measurements | {"supervised": loss}
 
 
+def decayed(model, batch, key):
+    error, measurements = reconstruct(model, batch, key)
+    return error + 1e-6 * optax.tree.norm(model.params), measurements
+
+
+def cosine_head(model, batch, key):
+    kernel = model.params["head"]["kernel"]
+    return model.loss(model(batch["images"]).features @ kernel / jnp.linalg.norm(kernel, axis=0), batch["targets"]), {}
+
+
+def own_head(model, batch, key):
+    head = nn.Dense(batch["targets"].shape[1], kernel_init=nn.initializers.zeros)
+    return model.loss(head(model(batch["images"]).features), batch["targets"]), {}
+
+
+class Anchor(nn.Module):
+    @nn.compact
+    def __call__(self, params):
+        return optax.tree.norm(
+            optax.tree.sub(params, self.variable("anchor", "params", lambda: params).value), squared=True
+        )
+
+
+def anchored(model, batch, key):
+    distance = Anchor()(model.params)
+    return supervised(model, batch, key)[0] + distance, {"distance": distance}
+
+
 def noisy(model, batch, key):
     return both(model, batch | {"images": batch["images"] + jax.random.normal(key, batch["images"].shape)}, key)
 

@@ -106,11 +106,38 @@ def test_photos_without_labels_pretrain_a_network_that_is_then_fine_tuned(tmp_pa
     assert_trees_close(first, {name: layer for name, layer in second.items() if name != "head"})
 
 
-def test_a_head_that_the_objective_never_trains_is_neither_scored_nor_served(tmp_path):
-    summary = imgcls.train(TINY, tmp_path, arrays(), CNN | objective("reconstruct"))
+def test_a_head_that_the_loss_only_penalises_is_neither_scored_nor_served(tmp_path):
+    summary = imgcls.train(TINY, tmp_path, arrays(), CNN | objective("decayed"))
+    assert summary["weights"]["step"] == 4
     assert not summary.get("test")
     assert not summary.get("validation")
     assert "head" not in imgcls.load(tmp_path).variables["params"]
+
+
+def test_a_head_that_is_used_through_its_parameters_is_kept():
+    assert job_for(CNN | objective("cosine_head")).spec.classes
+
+
+@pytest.mark.parametrize(("keys", "expected"), [({}, np.log(3)), ({"train.loss": "sigmoid"}, 3 * np.log(2))])
+def test_a_network_without_a_head_still_has_the_configs_loss(keys, expected):
+    job = job_for(CNN | objective("own_head") | keys)
+    assert not job.spec.classes
+    assert run_steps(job)[1][0]["loss"] == pytest.approx(expected)
+
+
+def test_its_own_variables_may_start_from_the_weights_of_init(tmp_path, teacher):
+    keys = {"init": teacher, "data.image_size": 4, "log.every_steps": 1}
+    imgcls.train(TINY, tmp_path, tinted("abc"), objective("anchored") | keys)
+    first, *_, last = logged(tmp_path, "step", "distance")[1:]
+    assert first == (1, 0)
+    assert last[1] > 0
+
+
+def test_targets_that_a_binary_loss_would_broadcast_are_refused(tmp_path):
+    imgcls.train(TINY, tmp_path / "teacher", tinted("ab"), WHOLE | {"task": "binary"})
+    keys = objective("imitate") | {"train.frozen_models": {"teacher": tmp_path / "teacher"}, "task": "binary"}
+    with pytest.raises(UserError, match=r"targets of shape \(8, 2\), not \(8, 1\) and \(8, 1\)"):
+        imgcls.train(TINY, tmp_path / "pupil", tinted("ab"), keys)
 
 
 def test_a_pupil_learns_from_a_teacher_whose_logits_are_matched_by_name(tmp_path, teacher):
