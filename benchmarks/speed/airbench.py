@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -30,7 +30,7 @@ class Clock:
             torch.cuda.synchronize()
         self.moment = time.perf_counter()
 
-    def elapsed_time(self, later: Clock) -> float:
+    def elapsed_time(self, later: Self) -> float:
         return 1000 * (later.moment - self.moment)
 
 

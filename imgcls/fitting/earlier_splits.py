@@ -45,7 +45,7 @@ def run_to_follow(options: Data, init: Run | None) -> Run | None:
 
 
 def new_splits(
-    source: Dataset, options: Data, run: Run | None, learnt: np.ndarray, seen: np.ndarray, earlier_model: str = "init"
+    source: Dataset, options: Data, run: Run | None, learnt: np.ndarray, seen: np.ndarray, earlier_model: str
 ) -> Dataset:
     """Splits in which the images that `run` had stay where they were, and only the others are placed.
 

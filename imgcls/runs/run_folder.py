@@ -170,7 +170,7 @@ def refuse_changes(run: Run, config: Config, unsettled: Collection[str] = ()) ->
         differences = "; ".join(f"{key} was {old[key]!r} and is now {new[key]!r}" for key in changed)
         hint = " To resume, give init as it was: it need not be there still." if changed == ["init"] else ""
         if any(code.shown(old[key]) == code.shown(new[key]) for key in changed):
-            hint = f" Your code has changed since the run began. To resume, restore it from {run.path / 'code'}."
+            hint = f" Your code has changed since the run began. To resume, restore it from {run.path / code.FOLDER}."
         raise UserError(f"{run.path} holds a run of another config: {differences}. Choose another workdir.{hint}")
 
 
